@@ -1,0 +1,12 @@
+"""Names for the array types in signatures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Reals = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Keys = NDArray[np.uint64]
+Mask = NDArray[np.bool_]

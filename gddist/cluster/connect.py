@@ -1,0 +1,94 @@
+"""Starts a LocalCluster that only this user can reach, or joins a scheduler."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from gddist.cluster.actors import ActorTeam
+from gddist.errors import GddistError, InvalidInput
+from gddist.job.schema import Cluster
+from gddist.job.values import byte_count
+
+_LOOPBACK = "127.0.0.1"
+_SAFE_SHARE = 0.75  # of the machine's or the container's memory
+_CONNECT_SECONDS = 10
+_WORKER_WAIT_SECONDS = 60
+_LOCAL_SETTINGS = {
+    # TLS does not cover the HTTP routes, which serve logs and exceptions.
+    "distributed.scheduler.http.routes": ["distributed.http.health"],
+    "distributed.worker.http.routes": ["distributed.http.health"],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # gddist keeps to its memory by streaming. Dask has nothing to spill, and pausing would only stall.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    # Dask's default makes malloc hand every freed buffer back to the system, to be faulted in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
+}
+
+
+@contextmanager
+def connect(settings: Cluster) -> Iterator[ActorTeam]:
+    with ExitStack() as stack:
+        if settings.address:
+            client = stack.enter_context(_join(settings.address))
+        else:
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+            client = stack.enter_context(Client(stack.enter_context(_local_cluster(settings)), direct_to_workers=True))
+        team = ActorTeam(client)
+        stack.callback(team.close)
+        yield team
+
+
+def _join(address: str) -> Client:
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except OSError:
+        raise GddistError(f"No Dask scheduler answers at {address}. Check cluster.address.") from None
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InvalidInput(f"cluster.address {address} can't be used: {error}") from None
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+    except TimeoutError:
+        client.close()
+        raise GddistError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+    return client
+
+
+def _local_cluster(settings: Cluster) -> LocalCluster:
+    workers = settings.workers or 1
+    options: dict[str, Any] = {"processes": True, "security": True} if settings.workers else {"processes": False}
+    with _main_module_hidden():
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=settings.threads or max(CPU_COUNT // workers, 1),
+            memory_limit=byte_count(settings.memory) if settings.memory else int(MEMORY_LIMIT * _SAFE_SHARE / workers),
+            protocol="tls://" if settings.workers else "inproc://",
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            dashboard=False,
+            silence_logs=logging.CRITICAL,
+            **options,
+        )
+
+
+@contextmanager
+def _main_module_hidden() -> Iterator[None]:
+    """A spawned worker runs the main script again, unless it can't tell which that is. It needs nothing from it."""
+    main = vars(sys.modules["__main__"])
+    saved = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.update(dict.fromkeys(saved))
+    try:
+        yield
+    finally:
+        main.update(saved)

@@ -1,0 +1,1 @@
+"""From Parquet files to numeric blocks, by one encoding for training and prediction."""

@@ -1,0 +1,89 @@
+"""The numeric form of some rows, as the kernels read it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gddist.arrays import Floats, Ints, Reals
+
+INTERCEPT = 0
+NO_VALUES: Floats = np.empty(0)
+
+TILE_ROWS = 64  # a column of a tile fits in the vector registers, and a tile in a core's own cache
+_CACHE_LINE = 64
+
+
+class Block(NamedTuple):
+    """Rows whose features are addressed by *slot*: their coefficient's position.
+
+    Slot 0 is the intercept, the dense columns follow, then levels and sparse columns. The last slot, whose
+    coefficient is always 0, takes the levels that training never saw.
+    """
+
+    singles: Reals  # (tiles, columns, TILE_ROWS): the dense columns that float32 holds exactly
+    single_slots: Ints
+    doubles: Reals  # likewise, in float64
+    double_slots: Ints
+    codes: Ints  # (rows, categories): the slot of each row's level
+    sparse_starts: Ints  # compressed sparse rows; empty if the model has no sparse term
+    sparse_slots: Ints
+    sparse_values: Floats
+    target: Floats
+    weight: Floats  # empty: all 1
+    offset: Floats  # empty: all 0
+
+    @property
+    def rows(self) -> int:
+        return len(self.target)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self)
+
+    def row_weights(self) -> Floats:
+        return self.weight if len(self.weight) else np.ones(self.rows)
+
+    def take(self, rows: Ints) -> "Block":
+        tile, place = np.divmod(rows, TILE_ROWS)
+        starts, entries = self.sparse_starts, rows[:0]
+        if len(starts):
+            starts, entries = ragged_take(starts, rows)
+        return self._replace(
+            singles=tiled(self.singles[tile, :, place].T),
+            doubles=tiled(self.doubles[tile, :, place].T),
+            codes=self.codes[rows],
+            sparse_starts=starts,
+            sparse_slots=self.sparse_slots[entries],
+            sparse_values=self.sparse_values[entries],
+            target=self.target[rows],
+            weight=self.weight[rows] if len(self.weight) else NO_VALUES,
+            offset=self.offset[rows] if len(self.offset) else NO_VALUES,
+        )
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Like np.empty, but on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def tiled(columns: Reals) -> Reals:
+    """A (columns, rows) matrix cut into tiles, each stored column by column. The last is padded with zeros."""
+    count, rows = columns.shape
+    whole, rest = divmod(rows, TILE_ROWS)
+    tiles = aligned((whole + bool(rest), count, TILE_ROWS), columns.dtype)
+    tiles[:whole] = columns[:, : rows - rest].reshape(count, whole, TILE_ROWS).transpose(1, 0, 2)
+    if rest:
+        tiles[whole, :, :rest] = columns[:, rows - rest :]
+        tiles[whole, :, rest:] = 0
+    return tiles
+
+
+def ragged_take(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """For some rows of a ragged array: their new starts, and where their entries stand now."""
+    lengths = starts[rows + 1] - starts[rows]
+    new_starts = np.concatenate([[0], np.cumsum(lengths)])
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], lengths)

@@ -1,0 +1,31 @@
+"""Errors that the user can mend. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GddistError(Exception):
+    """The run could not finish."""
+
+    exit_status = 1
+
+
+class InvalidInput(GddistError):
+    """The job or its data is invalid."""
+
+    exit_status = 2
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, cut short if there are many."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name closest to a wrong one, or else the valid names."""
+    by_folded = {choice.casefold(): choice for choice in valid}
+    if close := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from: {listing(by_folded.values(), 16)}."

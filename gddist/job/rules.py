@@ -1,0 +1,96 @@
+"""Which settings go together, and the defaults that depend on other settings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gddist import limits
+from gddist.job.schema import Job
+from gddist.model.losses import FAMILIES
+
+_MAX_ITERATIONS = {"auto": 1_000, "lbfgs": 10_000, "gd": 100_000}
+_METHOD_KEYS = {"learning_rate": ("gd",)}
+
+
+def default_tolerance(job: Job) -> float:
+    return 1e-10 if FAMILIES[job.model.loss].curved else 1e-6
+
+
+def with_defaults(job: Job) -> Job:
+    defaults = {"tolerance": default_tolerance(job), "max_iterations": _MAX_ITERATIONS[job.optimizer.method]}
+    stop = job.stop.model_copy(update=defaults | job.stop.model_dump(exclude_none=True))
+    return job.model_copy(update={"stop": stop})
+
+
+def _idle_keys(job: Job) -> Iterator[tuple[str, str, str]]:
+    """(section, key, reason) for each setting that this job has no use for."""
+    loss, family = job.model.loss, FAMILIES[job.model.loss]
+    for name, other in FAMILIES.items():
+        if other.setting and name != loss:
+            yield "model", other.setting, f"belongs to loss {name}, not {loss}"
+    if family.link != "logit":
+        yield "data", "positive", f"belongs to loss logistic, not {loss}"
+    if family.link != "log":
+        yield "data", "exposure", f"needs a log link (poisson, gamma or tweedie), not loss {loss}"
+    if family.link == "softmax":
+        yield "data", "offset", "would cancel out of a multinomial model"
+    for key, methods in _METHOD_KEYS.items():
+        if job.optimizer.method not in methods:
+            yield "optimizer", key, f"belongs to method {' or '.join(methods)}, not {job.optimizer.method}"
+    if not job.data.validation:
+        yield "stop", "patience", "needs data.validation"
+    if job.cluster.address:
+        for key in ("workers", "threads", "memory"):
+            yield "cluster", key, "sizes a LocalCluster, but this job uses a scheduler's own workers"
+
+
+def conflicts(job: Job) -> Iterator[tuple[str, str]]:
+    """(dotted key, what is wrong) for each setting that can't be honoured."""
+    for name, key, reason in _idle_keys(job):
+        section = getattr(job, name)
+        if getattr(section, key) != type(section).model_fields[key].default:
+            yield f"{name}.{key}", f"{reason}. Remove it."
+    if job.optimizer.method == "gd" and job.optimizer.learning_rate is None:
+        yield "optimizer.learning_rate", "is needed by method gd. Give a number, such as 0.1."
+    yield from _model_conflicts(job)
+    yield from _column_conflicts(job)
+
+
+def _model_conflicts(job: Job) -> Iterator[tuple[str, str]]:
+    model, family = job.model, FAMILIES[job.model.loss]
+    listed = "model.l1" if len(model.l1) > 1 else "model.l2"
+    if len(model.l1) * len(model.l2) > limits.CANDIDATES:
+        yield listed, f"makes more than {limits.CANDIDATES} candidates. Shorten the lists, or split the job."
+    elif len(model.penalties) > 1 and not job.data.validation:
+        yield listed, "is a list, so it needs data.validation (such as 0.1) to choose on."
+    if model.standard_errors:
+        if not family.curved:
+            yield "model.standard_errors", f"can't be computed for loss {model.loss}, which has no curvature."
+        elif any(model.l1 + model.l2):
+            yield "model.standard_errors", "don't hold for penalised coefficients. Remove them, or l1 and l2."
+        elif model.standard_errors is True and not family.dispersion:
+            yield "model.standard_errors", f"should be robust for loss {model.loss}, which has no likelihood."
+
+
+def _column_conflicts(job: Job) -> Iterator[tuple[str, str]]:
+    data = job.data
+    for key in ("features", "categorical", "hash", "bins", "weight", "offset", "exposure", "interactions"):
+        value = getattr(data, key) or ()
+        names = [value] if isinstance(value, str) else sum(value, ()) if key == "interactions" else value
+        if data.target in names:
+            yield f"data.{key}", f"names the target, {data.target!r}. Remove it."
+    for column in data.bins:
+        if column in data.hash or column in data.categorical:
+            yield "data.bins", f"names {column!r}, which is also in hash or categorical. Keep one."
+
+
+def applicable_settings(job: Job) -> dict[str, Any]:
+    """The job as plain data that repeats it, without the settings that it has no use for."""
+    settings = job.model_dump(mode="json")
+    for section, key, _ in _idle_keys(job):
+        del settings[section][key]
+    if job.data.validation:
+        settings["data"]["validation"] = job.data.validation.model_dump(mode="json", exclude_defaults=True)
+    for section, key in (("data", "path"), ("model", "l1"), ("model", "l2")):
+        if len(settings[section][key]) == 1:
+            (settings[section][key],) = settings[section][key]
+    return settings

@@ -1,0 +1,1 @@
+"""Losses, compiled kernels, the objective and the fitted model."""

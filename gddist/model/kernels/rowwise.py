@@ -1,0 +1,79 @@
+"""Applies a loss to many rows. Kernels call it by address, so a new loss compiles this loop and nothing else."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import carray, types
+from numba.extending import intrinsic
+
+from gddist.arrays import Floats
+from gddist.jit import callback, inlined, kernel
+from gddist.model.kernels import formulas
+
+_ARRAY = types.CPointer(types.float64)
+_SIGNATURE = types.void(*[_ARRAY] * 5, *[types.int64] * 3, types.float64, types.float64)
+
+
+def _scalar_form(formula: Callable[..., formulas.Terms]) -> Callable[..., None]:
+    def rowwise(
+        y: Any, eta: Any, value: Any, slope: Any, curvature: Any,
+        rows: int, classes: int, stride: int, setting: float, width: float,
+    ) -> None:  # fmt: skip
+        for i in range(rows):
+            value[i], slope[i], curvature[i] = formula(y[i], eta[i], setting, width)
+
+    return rowwise
+
+
+def _vector_form(formula: Callable[..., None]) -> Callable[..., None]:
+    def rowwise(
+        y: Any, eta: Any, value: Any, slope: Any, curvature: Any,
+        rows: int, classes: int, stride: int, setting: float, width: float,
+    ) -> None:  # fmt: skip
+        shape = (classes, stride)
+        formula(carray(y, rows), carray(eta, shape), carray(value, rows), carray(slope, shape), carray(curvature, shape))
+
+    return rowwise
+
+
+_loaded = []  # machine code lives only as long as its Python object
+
+
+@functools.cache
+def loss_address(name: str, vector: bool) -> int:
+    form = _vector_form if vector else _scalar_form
+    _loaded.append(compiled := callback(form(getattr(formulas, name)), _SIGNATURE, name))
+    return int(compiled.address)
+
+
+def _call_address(typing_context: Any, address: Any, arrays: Any, numbers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values = [
+            context.make_array(kind)(context, builder, builder.extract_value(arguments[1], n)).data
+            for n, kind in enumerate(arrays)
+        ]
+        values += [builder.extract_value(arguments[2], n) for n in range(len(numbers))]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), values)
+
+    return types.void(address, arrays, numbers), generate
+
+
+_call = intrinsic(_call_address)
+
+
+@inlined
+def apply_loss(
+    loss: int, setting: float, width: float, y: Floats, eta: Floats, value: Floats, slope: Floats, curvature: Floats
+) -> None:
+    """Fills `value` (rows), and `slope` and `curvature`, which like `eta` are (classes, at least rows)."""
+    _call(loss, (y, eta, value, slope, curvature), (len(y), eta.shape[0], eta.shape[1], setting, width))
+
+
+@kernel
+def loss_terms(
+    loss: int, setting: float, width: float, y: Floats, eta: Floats, value: Floats, slope: Floats, curvature: Floats
+) -> None:
+    apply_loss(loss, setting, width, y, eta, value, slope, curvature)

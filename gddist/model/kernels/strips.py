@@ -1,0 +1,108 @@
+"""A *strip*: one float64 for each row of a tile, held in vector registers.
+
+Left to itself, LLVM keeps a tile's predictors in memory and cannot prefetch inside a loop that it vectorises.
+These few operations fix both. LLVM splits a strip into whatever vectors the processor has.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from gddist.data.block import TILE_ROWS
+
+Strip = Any
+PARTIAL_SUMS = 8  # a dot product is left as this many sums, which are added up once per block
+
+_CACHE_LINE = 64
+_INDEX = ir.IntType(32)
+_STRIP = ir.VectorType(ir.DoubleType(), TILE_ROWS)
+_FUSABLE = ("contract",)
+
+StripType = type("StripType", (types.Type,), {"__module__": __name__})
+_strip = StripType("Strip")
+register_model(StripType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _STRIP))
+
+
+def _operation(typed: Callable[..., Any]) -> Callable[..., Any]:
+    operation: Callable[..., Any] = intrinsic(typed)
+    return operation
+
+
+def _row(context: Any, builder: Any, signature: Any, arguments: Any, length: int = TILE_ROWS) -> Any:
+    """A pointer to row `arguments[1]` of the C-ordered array `arguments[0]`, whose rows have `length` values."""
+    kind = signature.args[0]
+    data = context.make_array(kind)(context, builder, arguments[0]).data
+    rows = builder.bitcast(data, ir.VectorType(context.get_data_type(kind.dtype), length).as_pointer())
+    return builder.gep(rows, [arguments[1]], inbounds=True)
+
+
+def _lanes(builder: Any, vector: Any, picked: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, len(picked)), list(picked)))
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    return _lanes(builder, builder.insert_element(_STRIP(ir.Undefined), number, _INDEX(0)), [0] * TILE_ROWS)
+
+
+@_operation
+def load(typing: Any, array: Any, row: Any, centre: Any) -> Any:
+    """array[row] − centre."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_row(context, builder, signature, arguments), align=4)
+        widened = values if values.type == _STRIP else builder.fpext(values, _STRIP)
+        return builder.fsub(widened, _spread(builder, arguments[2]))
+
+    return _strip(array, types.intp, types.float64), generate
+
+
+@_operation
+def store(typing: Any, array: Any, row: Any, strip: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _row(context, builder, signature, arguments), align=8)
+
+    return types.void(array, types.intp, strip), generate
+
+
+@_operation
+def plus_scaled(typing: Any, total: Any, strip: Any, factor: Any) -> Any:
+    """total + strip · factor."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        product = builder.fmul(arguments[1], _spread(builder, arguments[2]), flags=_FUSABLE)
+        return builder.fadd(arguments[0], product, flags=_FUSABLE)
+
+    return _strip(total, strip, types.float64), generate
+
+
+@_operation
+def add_dot(typing: Any, sums: Any, row: Any, a: Any, b: Any) -> Any:
+    """Adds a · b to the PARTIAL_SUMS values of sums[row]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _row(context, builder, signature, arguments, PARTIAL_SUMS)
+        total = builder.load(pointer, align=8)
+        for first in range(0, TILE_ROWS, PARTIAL_SUMS):
+            parts = [_lanes(builder, strip, range(first, first + PARTIAL_SUMS)) for strip in arguments[2:]]
+            total = builder.fadd(total, builder.fmul(*parts, flags=_FUSABLE), flags=_FUSABLE)
+        builder.store(total, pointer, align=8)
+
+    return types.void(sums, types.intp, a, b), generate
+
+
+@_operation
+def prefetch(typing: Any, array: Any, row: Any) -> Any:
+    """Asks for array[row] to be brought into cache. A row past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = builder.bitcast(_row(context, builder, signature, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for byte in range(0, TILE_ROWS * array.dtype.bitwidth // 8, _CACHE_LINE):
+            builder.call(function, [builder.gep(start, [_INDEX(byte)]), _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, types.intp), generate

@@ -1,0 +1,53 @@
+"""The table of losses. Their formulas are in kernels/formulas.py, under the same names."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Link = Literal["identity", "log", "logit", "softmax"]
+
+
+@dataclass(frozen=True)
+class Family:
+    link: Link
+    setting: str | None = None  # its own key in the job's model section
+    targets: Literal["any", "non-negative", "positive", "labels"] = "any"
+    kinked: bool = False  # minimised through a smoothing width that shrinks
+    variance_power: float | None = None  # the variance is the mean to this power
+    dispersion: Literal["one", "estimated"] | None = None  # None: no likelihood, so no classical standard errors
+    curved: bool = True  # has the curvature that standard errors need
+
+
+FAMILIES = {
+    "squared": Family("identity", variance_power=0, dispersion="estimated"),
+    "logistic": Family("logit", targets="labels", dispersion="one"),
+    "multinomial": Family("softmax", targets="labels", dispersion="one"),
+    "poisson": Family("log", targets="non-negative", variance_power=1, dispersion="one"),
+    "gamma": Family("log", targets="positive", variance_power=2, dispersion="estimated"),
+    "tweedie": Family("log", "power", targets="non-negative", dispersion="estimated"),
+    "huber": Family("identity", "delta", kinked=True),
+    "absolute": Family("identity", kinked=True, curved=False),
+    "quantile": Family("identity", "quantile", kinked=True, curved=False),
+}
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    setting: float = 0.0
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
+    @property
+    def variance_power(self) -> float | None:
+        return self.setting if self.family.setting == "power" else self.family.variance_power
+
+    @property
+    def constant_curvature(self) -> bool:
+        return self.variance_power == 0
+
+    @property
+    def least_width(self) -> float:
+        """The smoothing width at which the smoothed loss is the loss itself."""
+        return self.setting if self.family.setting == "delta" else 0.0

@@ -1,0 +1,1 @@
+"""Descent methods, stopping rules and diagnosis. They know an objective, and no Dask or Parquet."""
