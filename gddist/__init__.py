@@ -1,0 +1,20 @@
+"""Train linear models on large Parquet data over Dask."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gddist.errors import GddistError, InvalidInput
+
+if TYPE_CHECKING:
+    from gddist.api import submit
+    from gddist.runs.run import Run
+
+__all__ = ["GddistError", "InvalidInput", "Run", "submit"]
+_HOMES = {"submit": "gddist.api", "Run": "gddist.runs.run"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that the command line starts quickly."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gddist' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -11,7 +11,9 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba checks only a kernel's own file for edits, so each cache entry is named after every kernel's source.
-_SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*/kernels/*.py"))))
+_SOURCE_DIGEST = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*/kernels/*.py")))
+)
 
 # Without the runtime, slicing an array counts no references. NaN and infinity keep their meaning.
 _EXACT = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
@@ -29,13 +31,8 @@ def kernel(function: Function, variant: str = "") -> Function:
     return cast(Function, numba.njit(nogil=True, cache=True, **_ANY_ORDER)(_named(function, variant)))
 
 
-def loop(function: Function) -> Function:
-    """A part of a kernel."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_ANY_ORDER)(function))
-
-
 def inlined(function: Function) -> Function:
-    """A step of a loop."""
+    """A part of a kernel."""
     return cast(Function, register_jitable(forceinline=True, **_ANY_ORDER)(function))
 
 

@@ -69,7 +69,9 @@ class Team(Protocol):
 
     threads: list[int]
 
-    def each(self, work: Callable[Concatenate[Workspace, P], Result], *args: P.args, **kwargs: P.kwargs) -> list[Result]:
+    def each(
+        self, work: Callable[Concatenate[Workspace, P], Result], *args: P.args, **kwargs: P.kwargs
+    ) -> list[Result]:
         """Runs `work` on every worker."""
 
     def assign(self, work: Callable[..., Result], shares: Sequence[Any], *args: Any) -> list[Result]:

@@ -51,7 +51,9 @@ class ActorTeam:
         self._actors = [self._wait(n, future) for n, future in enumerate(self._futures)]
         self._beside = _in_this_process.get(f"{keys[0]}-host") if len(keys) == 1 else None
 
-    def each(self, work: Callable[Concatenate[Workspace, P], Result], *args: P.args, **kwargs: P.kwargs) -> list[Result]:
+    def each(
+        self, work: Callable[Concatenate[Workspace, P], Result], *args: P.args, **kwargs: P.kwargs
+    ) -> list[Result]:
         if self._beside:
             return [work(self._beside, *args, **kwargs)]
         return self._send([pickle.dumps((work, args, kwargs), protocol=5)] * len(self._actors))

@@ -8,7 +8,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker
 from distributed.system import MEMORY_LIMIT
 
 from gddist.cluster.actors import ActorTeam
@@ -33,6 +33,14 @@ _LOCAL_SETTINGS = {
     # Dask's default makes malloc hand every freed buffer back to the system, to be faulted in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
 }
+
+
+class _EmbeddedWorker(Worker):
+    """Its health route stays on loopback. LocalCluster's own option for that would also start a dashboard."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.update(dashboard_address=f"{_LOOPBACK}:0", dashboard=False)
+        super().__init__(*args, **options)
 
 
 @contextmanager
@@ -65,18 +73,16 @@ def _join(address: str) -> Client:
 
 def _local_cluster(settings: Cluster) -> LocalCluster:
     workers = settings.workers or 1
-    options: dict[str, Any] = {"processes": True, "security": True} if settings.workers else {"processes": False}
+    options: dict[str, Any] = {"processes": False, "protocol": "inproc://", "worker_class": _EmbeddedWorker}
+    if settings.workers:
+        options = {"processes": True, "protocol": "tls://", "host": _LOOPBACK, "security": True}
     with _main_module_hidden():
         return LocalCluster(
             n_workers=workers,
             threads_per_worker=settings.threads or max(CPU_COUNT // workers, 1),
             memory_limit=byte_count(settings.memory) if settings.memory else int(MEMORY_LIMIT * _SAFE_SHARE / workers),
-            protocol="tls://" if settings.workers else "inproc://",
-            host=_LOOPBACK,
             dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
-            dashboard=False,
             silence_logs=logging.CRITICAL,
             **options,
         )
@@ -86,7 +92,7 @@ def _local_cluster(settings: Cluster) -> LocalCluster:
 def _main_module_hidden() -> Iterator[None]:
     """A spawned worker runs the main script again, unless it can't tell which that is. It needs nothing from it."""
     main = vars(sys.modules["__main__"])
-    saved = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    saved: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
     main.update(dict.fromkeys(saved))
     try:
         yield

@@ -1,6 +1,7 @@
 """The numeric form of some rows, as the kernels read it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,25 +43,9 @@ class Block(NamedTuple):
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self)
 
-    def row_weights(self) -> Floats:
-        return self.weight if len(self.weight) else np.ones(self.rows)
 
-    def take(self, rows: Ints) -> "Block":
-        tile, place = np.divmod(rows, TILE_ROWS)
-        starts, entries = self.sparse_starts, rows[:0]
-        if len(starts):
-            starts, entries = ragged_take(starts, rows)
-        return self._replace(
-            singles=tiled(self.singles[tile, :, place].T),
-            doubles=tiled(self.doubles[tile, :, place].T),
-            codes=self.codes[rows],
-            sparse_starts=starts,
-            sparse_slots=self.sparse_slots[entries],
-            sparse_values=self.sparse_values[entries],
-            target=self.target[rows],
-            weight=self.weight[rows] if len(self.weight) else NO_VALUES,
-            offset=self.offset[rows] if len(self.offset) else NO_VALUES,
-        )
+def weights_or_ones(weight: Floats, rows: int) -> Floats:
+    return weight if len(weight) else np.ones(rows)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -70,15 +55,16 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
-def tiled(columns: Reals) -> Reals:
-    """A (columns, rows) matrix cut into tiles, each stored column by column. The last is padded with zeros."""
-    count, rows = columns.shape
+def tiled(matrices: Sequence[Reals], rows: int, dtype: DTypeLike) -> Reals:
+    """(columns, rows) matrices cut into tiles, each stored column by column. The last is padded with zeros."""
     whole, rest = divmod(rows, TILE_ROWS)
-    tiles = aligned((whole + bool(rest), count, TILE_ROWS), columns.dtype)
-    tiles[:whole] = columns[:, : rows - rest].reshape(count, whole, TILE_ROWS).transpose(1, 0, 2)
-    if rest:
-        tiles[whole, :, :rest] = columns[:, rows - rest :]
-        tiles[whole, :, rest:] = 0
+    tiles = aligned((whole + bool(rest), sum(map(len, matrices)), TILE_ROWS), dtype)
+    tiles[whole:] = 0
+    first = 0
+    for matrix in matrices:
+        columns = tiles[:, first : (first := first + len(matrix))]
+        columns[:whole] = matrix[:, : rows - rest].reshape(len(matrix), whole, TILE_ROWS).transpose(1, 0, 2)
+        columns[whole:, :, :rest] = matrix[:, rows - rest :]
     return tiles
 
 

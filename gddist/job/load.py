@@ -55,6 +55,13 @@ def load_job(source: JobSource, overrides: Sequence[str] = (), store: str | None
     return rules.with_defaults(job)
 
 
+def load_cluster(overrides: Sequence[str]) -> schema.Cluster:
+    """For the commands that take no job."""
+    if others := [text for text in overrides if not text.startswith("cluster.")]:
+        raise InvalidInput(f"--set {others[0]}: only the cluster's settings apply here, such as cluster.workers=4.")
+    return load_job({"data": {"path": ".", "target": "y"}, "model": {"loss": "squared"}}, overrides).cluster
+
+
 def parse_filter(text: str) -> Filter:
     try:
         return TypeAdapter(Filter).validate_python(yaml_text.parse(text, "--filter").value)

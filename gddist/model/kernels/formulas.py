@@ -7,6 +7,7 @@ from gddist.jit import scalar
 from gddist.model.kernels.elementary import exp, exp_and_expm1, log, log1p_of_fraction
 
 Terms = tuple[float, float, float]
+Shape = tuple[int, int, int]  # rows, classes, and the distance between one class's rows and the next's
 
 _LINEAR_PART_CURVATURE = 1e-3
 
@@ -85,25 +86,26 @@ def quantile(y: float, eta: float, level: float, width: float) -> Terms:
 
 
 @scalar
-def multinomial(y: Floats, eta: Floats, value: Floats, slope: Floats, probability: Floats) -> None:
-    """The vector form, over (classes, rows). In place of a curvature it gives the probabilities, which fix it."""
-    classes, rows = len(eta), len(y)
-    top, total = value, slope[classes - 1]
+def multinomial(y: Floats, eta: Floats, value: Floats, slope: Floats, probability: Floats, shape: Shape) -> None:
+    """The vector form, over many rows. In place of a curvature it gives the probabilities, which determine it."""
+    rows, classes, stride = shape
+    last = (classes - 1) * stride  # this class's slopes are written last, so until then they hold each row's total
     for i in range(rows):
-        top[i], total[i] = eta[0, i], 0.0
+        value[i], slope[last + i] = eta[i], 0.0
     for c in range(1, classes):
         for i in range(rows):
-            top[i] = max(top[i], eta[c, i])
+            value[i] = max(value[i], eta[c * stride + i])
     for c in range(classes):
         for i in range(rows):
-            probability[c, i] = exp(eta[c, i] - top[i])
-            total[i] += probability[c, i]
+            probability[c * stride + i] = odds = exp(eta[c * stride + i] - value[i])
+            slope[last + i] += odds
     for i in range(rows):
-        value[i] = top[i] - eta[int(y[i]), i]
+        value[i] -= eta[int(y[i]) * stride + i]
     for i in range(rows):
-        value[i] += log(total[i])
-        total[i] = 1 / total[i]
+        value[i] += log(slope[last + i])
+        slope[last + i] = 1 / slope[last + i]
     for c in range(classes):
         for i in range(rows):
-            probability[c, i] *= total[i]
-            slope[c, i] = probability[c, i] - (1.0 if y[i] == c else 0.0)
+            probability[c * stride + i] *= slope[last + i]
+        for i in range(rows):
+            slope[c * stride + i] = probability[c * stride + i] - (1.0 if y[i] == c else 0.0)

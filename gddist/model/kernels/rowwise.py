@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import carray, types
+from numba import types
 from numba.extending import intrinsic
 
 from gddist.arrays import Floats
 from gddist.jit import callback, inlined, kernel
 from gddist.model.kernels import formulas
+from gddist.model.losses import FAMILIES, Loss
 
 _ARRAY = types.CPointer(types.float64)
 _SIGNATURE = types.void(*[_ARRAY] * 5, *[types.int64] * 3, types.float64, types.float64)
@@ -32,20 +33,23 @@ def _vector_form(formula: Callable[..., None]) -> Callable[..., None]:
         y: Any, eta: Any, value: Any, slope: Any, curvature: Any,
         rows: int, classes: int, stride: int, setting: float, width: float,
     ) -> None:  # fmt: skip
-        shape = (classes, stride)
-        formula(carray(y, rows), carray(eta, shape), carray(value, rows), carray(slope, shape), carray(curvature, shape))
+        formula(y, eta, value, slope, curvature, (rows, classes, stride))
 
     return rowwise
 
 
-_loaded = []  # machine code lives only as long as its Python object
+_loaded: list[Any] = []  # machine code lives only as long as its Python object
 
 
 @functools.cache
-def loss_address(name: str, vector: bool) -> int:
-    form = _vector_form if vector else _scalar_form
+def _address(name: str) -> int:
+    form = _vector_form if FAMILIES[name].link == "softmax" else _scalar_form
     _loaded.append(compiled := callback(form(getattr(formulas, name)), _SIGNATURE, name))
     return int(compiled.address)
+
+
+def loss_address(loss: Loss) -> int:
+    return _address(loss.name)
 
 
 def _call_address(typing_context: Any, address: Any, arrays: Any, numbers: Any) -> Any:

@@ -1,0 +1,183 @@
+"""From a batch to drafts: blocks that still lack what only all the rows together can tell."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gddist.arrays import Floats, Ints, Mask, Reals
+from gddist.data import filters
+from gddist.data.block import NO_VALUES, tiled
+from gddist.data.features import Features, column_of, finite_or_missing, levels_of, refuse_any
+from gddist.data.levels import Levels, keys_of, uniform
+from gddist.data.numbers import Ragged, doubles
+from gddist.data.reader import Batch
+from gddist.data.recipe import Recipe, Term
+from gddist.job.schema import Validation
+from gddist.notices import Counts
+
+NO_EXPOSURE = -700.0  # stands for log 0: its exp is as good as 0, and sums stay finite
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Missing numbers are still NaN, and levels and labels still have codes of their own."""
+
+    singles: Reals
+    single_slots: Ints
+    doubles: Reals
+    double_slots: Ints
+    gapped_slots: list[int]
+    levels: dict[Term, Levels]
+    multipliers: dict[Term, Floats]
+    sparse: dict[Term, Ragged]
+    labels: Levels | None
+    target: Floats
+    weight: Floats
+    offset: Floats
+    exposure: float  # the weighted total
+
+    @property
+    def rows(self) -> int:
+        return len(self.target)
+
+    @property
+    def nbytes(self) -> int:
+        """Once it is finished."""
+        arrays = (self.singles, self.doubles, self.target, self.weight, self.offset, *self.multipliers.values())
+        entries = sum(len(ragged.values) for ragged in self.sparse.values())
+        return sum(array.nbytes for array in arrays) + 4 * self.rows * len(self.levels) + 12 * entries
+
+
+class Rows:
+    """A batch, decoded. With `labelled`, the rows that can teach nothing are left out of it, and counted."""
+
+    def __init__(self, batch: Batch, recipe: Recipe, labelled: bool = True) -> None:
+        self.counts: Counts = Counter()
+        self._recipe = recipe
+        self.read = len(batch.row_ids)
+        self.batch = batch = self._teaching(batch) if labelled else batch
+        self.usable = np.ones(len(batch.row_ids), bool)
+        if not len(self.usable):
+            return
+        self.features = Features(batch, recipe)
+        self._labels = levels_of(batch, recipe.target) if labelled and recipe.needs_labels else None
+        self._target = self._targets() if labelled and not self._labels else np.zeros(len(self.usable))
+        self.weight = doubles(column_of(batch, recipe.weight)) if labelled and recipe.weight else NO_VALUES
+        self.exposure = self._amounts(batch, recipe.exposure) if recipe.exposure else NO_VALUES
+        self._offset = self._offsets()
+        self._handle_missing("dropped" if labelled else "not_predicted")
+
+    def _teaching(self, batch: Batch) -> Batch:
+        recipe, target = self._recipe, column_of(batch, self._recipe.target)
+        unlabelled = np.asarray(pc.is_null(target, nan_is_null=True))
+        if recipe.missing == "error":
+            refuse_any(batch, unlabelled, recipe.target, _NO_MISSING)
+        self.counts["null_target", recipe.target] += int(unlabelled.sum())
+        batch = batch.where(~unlabelled)
+        if recipe.weight:
+            weightless = self._amounts(batch, recipe.weight) == 0
+            self.counts["zero_weight", recipe.weight] += int(weightless.sum())
+            batch = batch.where(~weightless)
+        return batch
+
+    @staticmethod
+    def _amounts(batch: Batch, name: str) -> Floats:
+        values = doubles(column_of(batch, name))
+        mend = "Weights and exposures must be finite and 0 or more. Mend it, or leave such rows out with data.filter."
+        refuse_any(batch, ~(np.isfinite(values) & (values >= 0)), name, mend)
+        return values
+
+    def _targets(self) -> Floats:
+        recipe, batch = self._recipe, self.batch
+        if recipe.positive:
+            return filters.holds([(recipe.target, *recipe.positive)], batch.table).astype(np.float64)
+        values, allowed = doubles(column_of(batch, recipe.target)), recipe.loss.family.targets
+        finite_or_missing(batch, recipe.target, values)
+        if allowed != "any":
+            mend = f"Loss {recipe.loss.name} needs {allowed} targets. Choose another loss, or use data.filter."
+            refuse_any(batch, values <= 0 if allowed == "positive" else values < 0, recipe.target, mend)
+        return values
+
+    def _offsets(self) -> Floats:
+        recipe, offset = self._recipe, NO_VALUES
+        if recipe.offset:
+            offset = doubles(column_of(self.batch, recipe.offset))
+            missing = finite_or_missing(self.batch, recipe.offset, offset)
+            if recipe.missing == "drop":
+                self.features.missing["dropped", recipe.offset] = missing
+            else:
+                refuse_any(
+                    self.batch,
+                    missing,
+                    recipe.offset,
+                    "An offset can't be imputed. Fill it, or set data.missing: drop.",
+                )
+        if recipe.exposure:
+            mend = f"A row with no exposure can't have {recipe.target!r} above 0. Leave such rows out with data.filter."
+            refuse_any(self.batch, (self.exposure == 0) & (self._target > 0), recipe.exposure, mend)
+            logs = np.log(self.exposure, out=np.full(len(self.exposure), NO_EXPOSURE), where=self.exposure > 0)
+            offset = offset + logs if len(offset) else logs
+        return offset
+
+    def _handle_missing(self, when_dropped: str) -> None:
+        for (kind, column), missing in self.features.missing.items():
+            if self._recipe.missing == "error":
+                refuse_any(self.batch, missing, column, _NO_MISSING)
+            if self._recipe.missing == "drop":
+                self.usable &= ~missing
+            self.counts[when_dropped if self._recipe.missing == "drop" else kind, column] = int(missing.sum())
+
+    def held_out(self, validation: Validation | None, seed: int) -> Mask:
+        if validation and validation.where:
+            return filters.holds(validation.where, self.batch.table)
+        if validation and validation.fraction and validation.group:
+            groups = levels_of(self.batch, validation.group)
+            return (uniform(keys_of(groups.labels), seed) < validation.fraction)[groups.codes]
+        if validation and validation.fraction:
+            return uniform(self.batch.row_ids.astype(np.uint64), seed) < validation.fraction
+        return np.zeros(len(self.usable), bool)
+
+    def split(self, validation: Validation | None, seed: int) -> Iterator[tuple[Mask, bool]]:
+        """The training rows, then the validation rows, each with whether it is held out. Neither if it is empty."""
+        if self.usable.any():
+            held_out = self.held_out(validation, seed)
+            parts = ((self.usable & ~held_out, False), (self.usable & held_out, True))
+            yield from (part for part in parts if part[0].any())
+
+    def draft(self, chosen: Mask) -> Draft:
+        rows, features = None if chosen.all() else np.flatnonzero(chosen), self.features
+
+        def pick(values: Floats) -> Floats:
+            return values if rows is None or not len(values) else values[rows]
+
+        def stored(dtype: type) -> tuple[Reals, Ints]:
+            parts = [part for part in features.dense if part[1].dtype == dtype]
+            matrices = [matrix if rows is None else _columns_at(matrix, rows) for _, matrix in parts]
+            slots = np.concatenate([np.empty(0, int), *(slots for slots, _ in parts)]).astype(np.uint32)
+            return tiled(matrices, int(chosen.sum()), dtype), slots
+
+        return Draft(
+            *stored(np.float32),
+            *stored(np.float64),
+            features.gapped_slots if self._recipe.missing == "impute" else [],
+            {term: levels if rows is None else levels.take(rows) for term, levels in features.levels.items()},
+            {term: pick(values) for term, values in features.multipliers.items()},
+            {term: ragged if rows is None else ragged.take(rows) for term, ragged in features.sparse.items()},
+            self._labels if rows is None or not self._labels else self._labels.take(rows),
+            pick(self._target),
+            pick(self.weight),
+            pick(self._offset),
+            float(
+                pick(self.exposure * self.weight if len(self.exposure) and len(self.weight) else self.exposure).sum()
+            ),
+        )
+
+
+_NO_MISSING = "data.missing is error: fill the value, or set it to impute or drop."
+
+
+def _columns_at(matrix: Reals, rows: Ints) -> Reals:
+    return matrix.take(rows, axis=1) if matrix.flags.c_contiguous else matrix.T.take(rows, axis=0).T

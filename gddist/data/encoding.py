@@ -1,0 +1,158 @@
+"""The recipe together with what training learned: it turns a draft into a block, for training and prediction alike."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from gddist.arrays import Floats, Ints
+from gddist.data.block import NO_VALUES, Block
+from gddist.data.draft import Draft
+from gddist.data.levels import TEXT, Levels, Vocabulary
+from gddist.data.numbers import Ragged
+from gddist.data.recipe import Recipe, Term
+from gddist.errors import InvalidInput, listing
+from gddist.notices import Counts
+
+LabelType = Literal["text", "integer", "float", "boolean"]
+_LABEL_TYPES = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    recipe: Recipe
+    means: Floats  # by dense slot
+    vocabularies: dict[Term, Vocabulary]
+    labels: Vocabulary | None  # the classes in order; for logistic, the negative then the positive
+    label_type: LabelType = "text"
+
+    @cached_property
+    def spans(self) -> dict[Term, slice]:
+        """Each term's slots, in the job's order."""
+        spans, end = {}, self.recipe.dense_slots
+        for term in self.recipe.terms:
+            if term.dense:
+                spans[term] = self.recipe.dense_spans[term]
+            else:
+                spans[term] = slice(end, end := end + (len(self.vocabularies[term]) if term.factors else term.width))
+        return spans
+
+    @cached_property
+    def unseen_slot(self) -> int:
+        return max((span.stop for span in self.spans.values()), default=1)
+
+    @property
+    def slots(self) -> int:
+        return self.unseen_slot + 1
+
+    @property
+    def classes(self) -> int:
+        """Linear predictors per row."""
+        return len(self.labels) if self.labels and self.recipe.loss.family.link == "softmax" else 1
+
+    def class_names(self) -> list[str]:
+        return self.labels.labels[0].to_pylist() if self.labels and self.classes > 1 else [""]
+
+    def label_values(self) -> pa.Array:
+        return self.labels.labels[0].cast(_LABEL_TYPES[self.label_type]) if self.labels else pa.nulls(0)
+
+    @cached_property
+    def names(self) -> dict[str, int]:
+        """Each coefficient's name and slot, in the job's order."""
+        names: dict[str, int] = {}
+        for term, span in self.spans.items():
+            for slot, name in enumerate(self.term_names(term), span.start):
+                while name in names:  # a column may really be called colour=red
+                    name += "'"
+                names[name] = slot
+        return names
+
+    def term_names(self, term: Term, places: Ints | None = None) -> Iterator[str]:
+        """Of all the term's coefficients, or of those at `places`."""
+        if term.vector:
+            return (f"{term.vector}[{index}]" for index in (range(term.width) if places is None else places))
+        if not term.factors:
+            return iter([term.name])
+        labels = [texts if places is None else texts.take(places) for texts in self.vocabularies[term].labels]
+        parts = [
+            [
+                f"{factor.column}={'<null>' if text is None else '#' * bool(factor.buckets) + text}"
+                for text in texts.to_pylist()
+            ]
+            for factor, texts in zip(term.factors, labels, strict=True)
+        ]
+        return (":".join((*levels, *term.numbers)) for levels in zip(*parts, strict=True))
+
+    def finish(self, draft: Draft, counts: Counts | None = None) -> Block:
+        """Takes over the draft's memory. Counts unseen levels in `counts`."""
+        for tiles, slots in ((draft.singles, draft.single_slots), (draft.doubles, draft.double_slots)):
+            for column in np.flatnonzero(np.isin(slots, draft.gapped_slots)) if draft.gapped_slots else ():
+                np.copyto(tiles[:, column], self.means[slots[column]], where=np.isnan(tiles[:, column]))
+        counts = Counter() if counts is None else counts
+        level_slots = {term: self._level_slots(term, levels, counts) for term, levels in draft.levels.items()}
+        indicators = [slots for term, slots in level_slots.items() if term.indicators]
+        codes = np.stack(indicators, axis=1) if indicators else np.empty((draft.rows, 0), np.uint32)
+        sparse = [Ragged(np.arange(draft.rows + 1), level_slots[term], x) for term, x in draft.multipliers.items()]
+        sparse += [Ragged(r.starts, r.indices + self.spans[term].start, r.values) for term, r in draft.sparse.items()]
+        dense = draft.singles, draft.single_slots, draft.doubles, draft.double_slots
+        return Block(*dense, codes, *_side_by_side(sparse), self._targets(draft), draft.weight, draft.offset)
+
+    def _level_slots(self, term: Term, levels: Levels, counts: Counts) -> Ints:
+        places = self.vocabularies[term].find(levels.labels)
+        slots = np.where(places < 0, self.unseen_slot, places + self.spans[term].start).astype(np.uint32)[levels.codes]
+        if (places < 0).any():
+            counts["unseen", term.name] += int(np.count_nonzero(slots == self.unseen_slot))
+        return slots
+
+    def _targets(self, draft: Draft) -> Floats:
+        if not (draft.labels and self.labels):
+            return draft.target
+        classes = self.labels.find(draft.labels.labels).astype(np.float64).take(draft.labels.codes, out=draft.target)
+        if classes.min() < 0:
+            raise self.unknown_label(draft.labels.labels[0][draft.labels.codes[classes.argmin()]].as_py())
+        return classes
+
+    def unknown_label(self, label: str) -> InvalidInput:
+        return InvalidInput(
+            f"Column {self.recipe.target!r} has the label {label!r}, which no training row has "
+            f"({listing(self.label_values().to_pylist())}). Leave it out with a filter, or train on it."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        recipe: dict[str, Any] = TypeAdapter(Recipe).dump_python(self.recipe, mode="json", exclude_defaults=True)
+        levels = [[texts.to_pylist() for texts in vocabulary.labels] for vocabulary in self.vocabularies.values()]
+        labels = self.labels.labels[0].to_pylist() if self.labels else None
+        return recipe | {
+            "means": self.means[1:].tolist(),
+            "levels": levels,
+            "labels": labels,
+            "label_type": self.label_type,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Encoding":
+        recipe = TypeAdapter(Recipe).validate_python(saved)
+        vocabularies = {
+            term: Vocabulary([pa.array(texts, TEXT) for texts in labels])
+            for term, labels in zip((term for term in recipe.terms if term.factors), saved["levels"], strict=True)
+        }
+        labels = Vocabulary([pa.array(saved["labels"], TEXT)]) if saved["labels"] else None
+        return cls(recipe, np.array([0.0, *saved["means"]]), vocabularies, labels, saved["label_type"])
+
+
+def _side_by_side(parts: list[Ragged]) -> tuple[Ints, Ints, Floats]:
+    if not parts:
+        return np.empty(0, np.int64), np.empty(0, np.uint32), NO_VALUES
+    starts = sum((part.starts for part in parts), np.zeros(len(parts[0].starts), np.int64))
+    slots, values, free = np.empty(starts[-1], np.uint32), np.empty(starts[-1]), starts[:-1].copy()
+    for part in parts:
+        lengths = np.diff(part.starts)
+        places = np.arange(len(part.values)) + np.repeat(free - part.starts[:-1], lengths)
+        slots[places], values[places] = part.indices, part.values
+        free += lengths
+    return starts, slots, values

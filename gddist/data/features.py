@@ -1,0 +1,143 @@
+"""A batch's feature columns, decoded and checked."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from gddist.arrays import Floats, Ints, Mask, Reals
+from gddist.data.levels import Levels
+from gddist.data.numbers import Ragged, Vectors, as_float, doubles, numbers
+from gddist.data.reader import Batch
+from gddist.data.recipe import Factor, Recipe, Term
+from gddist.errors import InvalidInput
+
+_FLOATS = (pa.float32(), pa.float64())
+_INFINITE = "Infinite values can't be used: replace them with null, or leave those rows out with data.filter."
+
+
+def column_of(batch: Batch, name: str) -> pa.Array:
+    column = batch.table[name]
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def refuse_any(batch: Batch, bad: Mask, name: str, mend: str) -> None:
+    if bad.any():
+        row = int(bad.argmax())
+        value = batch.table[name][row].as_py()
+        raise InvalidInput(
+            f"Column {name!r} is {'null' if value is None else value!s:.80} in {batch.place(row)}. {mend}"
+        )
+
+
+def finite_or_missing(batch: Batch, name: str, values: Reals) -> Mask:
+    """Refuses infinite values, and returns where values are missing."""
+    refuse_any(batch, np.isinf(values), name, _INFINITE)
+    return np.isnan(values)
+
+
+class Features:
+    def __init__(self, batch: Batch, recipe: Recipe) -> None:
+        self._batch, self._recipe = batch, recipe
+        self._factors: dict[Factor, Levels] = {}
+        self.dense: list[tuple[Ints, Reals]] = []  # slots, and their (columns, rows) matrix
+        self.levels: dict[Term, Levels] = {}
+        self.multipliers: dict[Term, Floats] = {}  # the number in a number-by-category term
+        self.sparse: dict[Term, Ragged] = {}
+        self.missing: dict[tuple[str, str], Mask] = {}  # by the kind of notice it earns, and column
+        self.gapped_slots: list[int] = []
+        self._add_plain_numbers()
+        for term in recipe.other_terms:
+            add: Callable[[Term], None] = self._add_vector if term.vector else self._add_product
+            add(term)
+
+    def _note(self, kind: str, column: str, missing: Mask) -> bool:
+        if found := bool(missing.any()):
+            self.missing[kind, column] = missing
+        return found
+
+    def _add_plain_numbers(self) -> None:
+        names = list(self._recipe.plain_numbers)
+        slots = np.array(list(self._recipe.plain_numbers.values()))
+        table = self._batch.table.select(names)
+        if any(type_ not in _FLOATS for type_ in table.schema.types):
+            table = pa.table([as_float(column_of(self._batch, name)) for name in names], names)
+        types = table.schema.types
+        for float_type in _FLOATS:
+            if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
+                (records,) = table.select(chosen).combine_chunks().to_batches()
+                matrix = records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+                self.dense.append((slots[chosen], matrix))
+                for n in np.flatnonzero(~np.isfinite(matrix).all(axis=1)):
+                    name = names[chosen[n]]
+                    self._note("imputed", name, finite_or_missing(self._batch, name, matrix[n]))
+                    self.gapped_slots.append(slots[chosen[n]])
+
+    def _add_product(self, term: Term) -> None:
+        product = np.prod([self._filled(name) for name in term.numbers], axis=0)
+        if not term.factors:
+            self.dense.append((np.array([self._recipe.dense_spans[term].start]), product[None]))
+            return
+        first, *second = map(self._factor, term.factors)
+        self.levels[term] = first.crossed(*second) if second else first
+        if term.numbers:
+            self.multipliers[term] = product
+
+    def _filled(self, name: str) -> Floats:
+        values = doubles(column_of(self._batch, name))
+        if self._note("imputed", name, missing := finite_or_missing(self._batch, name, values)):
+            values[missing] = self._recipe.fills[name]
+        return values
+
+    def _factor(self, factor: Factor) -> Levels:
+        if factor not in self._factors:
+            column = column_of(self._batch, factor.column)
+            if factor.edges is not None:
+                finite_or_missing(self._batch, factor.column, values := numbers(column))
+                levels = Levels.binned(values, factor.edges)
+            else:
+                levels = levels_of(self._batch, factor.column)
+            if levels.labels[0].null_count:
+                self._note("null_level", factor.column, np.asarray(levels.labels[0].is_null())[levels.codes])
+            self._factors[factor] = levels.hashed(factor.buckets) if factor.buckets else levels
+        return self._factors[factor]
+
+    def _add_vector(self, term: Term) -> None:
+        batch, name = self._batch, term.name
+        vectors = Vectors.of(column_of(batch, name))
+        mend = f"Every vector in it should have {term.width:,} values. Pad it, or set it to null."
+        refuse_any(batch, (vectors.widths != term.width) & ~vectors.null, name, mend)
+
+        def rows_with(entries: Mask) -> Mask:
+            rows = np.zeros(len(vectors.null), bool)
+            rows[np.searchsorted(vectors.starts, np.flatnonzero(entries), side="right") - 1] = True
+            return rows
+
+        missing = vectors.null
+        if not np.isfinite(vectors.values).all():
+            refuse_any(batch, rows_with(np.isinf(vectors.values)), name, _INFINITE)
+            missing = missing | rows_with(np.isnan(vectors.values))
+        if len(vectors.indices) != np.diff(vectors.starts)[vectors.listed].sum():
+            raise InvalidInput(
+                f"Column {name!r} has a vector whose indices and values differ in number, from {batch.place(0)} on."
+            )
+        if len(vectors.indices) and not 0 <= vectors.indices.min() <= vectors.indices.max() < term.width:
+            indices = vectors.ragged().indices
+            refuse_any(batch, rows_with((indices < 0) | (indices >= term.width)), name, "An index lies outside it.")
+        gapped = self._note("imputed" if term.dense else "zero_filled", name, missing)
+        if term.dense:
+            slots = np.r_[self._recipe.dense_spans[term]]
+            self.dense.append((slots, vectors.matrix(term.width)))
+            self.gapped_slots += list(slots) if gapped else []
+        else:
+            ragged = vectors.ragged()
+            self.sparse[term] = Ragged(ragged.starts, ragged.indices, np.nan_to_num(ragged.values))
+
+
+def levels_of(batch: Batch, name: str) -> Levels:
+    try:
+        return Levels.of(column_of(batch, name))
+    except pa.ArrowInvalid:
+        raise InvalidInput(
+            f"Column {name!r} holds bytes that aren't UTF-8 text. Write it as text, such as hex."
+        ) from None

@@ -1,0 +1,137 @@
+"""Streams a shard as Arrow tables of bounded size, with the same column types whichever file they come from."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gddist.arrays import Ints, Mask
+from gddist.data import filters
+from gddist.data.block import TILE_ROWS
+from gddist.data.catalog import Catalog
+from gddist.data.files import DataFile, version_of
+from gddist.data.footers import KeptFooters, opened
+from gddist.data.shards import Piece, Shard
+from gddist.data.types import plain
+from gddist.errors import GddistError
+from gddist.job.values import Condition
+from gddist.paths import filesystem, is_url
+
+_BLOCK_BYTES = 16 << 20
+_FEWEST_ROWS, _MOST_ROWS = TILE_ROWS, 1 << 17
+_READ_BUFFER = 1 << 16  # with a buffer, Arrow reads a page at a time instead of a whole column chunk
+_PREFETCHED_GROUP_BYTES = 128 << 20
+_DICTIONARY_BYTES_PER_ROW = 4
+
+
+def batch_rows(row_bytes: int) -> int:
+    return min(max(_BLOCK_BYTES // row_bytes // TILE_ROWS * TILE_ROWS, _FEWEST_ROWS), _MOST_ROWS)
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: pa.Table
+    row_ids: Ints
+    pieces: Sequence[Piece] = ()
+
+    def where(self, kept: Mask) -> "Batch":
+        return self if kept.all() else Batch(self.table.filter(kept), self.row_ids[kept], self.pieces)
+
+    def place(self, row: int) -> str:
+        """Where a row came from, for a message."""
+        row_id = int(self.row_ids[row])
+        for piece in self.pieces:
+            if piece.start <= row_id - piece.row_id < piece.stop:
+                return f"row {piece.file_row + row_id - piece.row_id + 1:,} of {piece.file.url}"
+        return f"row {row_id + 1:,}"
+
+
+@dataclass(frozen=True)
+class Reader:
+    types: dict[str, pa.DataType]  # the columns to read
+    partition_types: dict[str, pa.DataType]
+    conditions: Sequence[Condition]
+    row_bytes: int
+    batch_rows: int
+
+    @classmethod
+    def of(cls, catalog: Catalog, columns: Sequence[str], conditions: Sequence[Condition], row_bytes: int) -> "Reader":
+        names = dict.fromkeys([*columns, *(condition[0] for condition in conditions)])
+        types = {name: catalog.type_of(name) for name in names}
+        return cls(types, catalog.partition_types, conditions, row_bytes, batch_rows(row_bytes))
+
+    def batches(self, shard: Shard, footers: KeptFooters) -> Iterator[Batch]:
+        """Small files and row groups are joined, so that a batch is worth its overhead."""
+        pending: list[Batch] = []
+        for file, pieces in itertools.groupby(shard.pieces, lambda piece: piece.file):
+            for batch in self._read(file, list(pieces), footers.get(file.url)):
+                if len(batch.row_ids):
+                    pending.append(batch)
+                if sum(len(part.row_ids) for part in pending) * 2 >= self.batch_rows:
+                    yield self._joined(pending, shard)
+                    pending = []
+        if pending:
+            yield self._joined(pending, shard)
+
+    def _joined(self, parts: list[Batch], shard: Shard) -> Batch:
+        if len(parts) == 1:
+            return replace(parts[0], pieces=shard.pieces)
+        tables = [part.table for part in parts]
+        if any(table.schema != tables[0].schema for table in tables):  # some hold dictionaries
+            tables = [table.cast(pa.schema(self.types)) for table in tables]
+        joined = pa.concat_tables(tables).unify_dictionaries().combine_chunks()
+        return Batch(joined, np.concatenate([part.row_ids for part in parts]), shard.pieces)
+
+    def _read(self, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData | None) -> Iterator[Batch]:
+        with opened(file) as source:
+            fs, path = filesystem(file.url)
+            if version_of(fs.info(path)) != file.version:
+                raise GddistError(f"{file.url} changed while the job was running. Submit the job again.")
+            parquet = self._open(source, file, pieces, metadata or pq.read_metadata(source))
+            stored = [name for name in parquet.schema_arrow.names if name in self.types]
+            for piece in pieces:
+                position = 0
+                for decoded in parquet.iter_batches(self.batch_rows, [piece.group], stored, use_threads=False):
+                    start, stop = max(position, piece.start), min(position + decoded.num_rows, piece.stop)
+                    if start < stop:
+                        table = pa.Table.from_batches([decoded.slice(start - position, stop - start)])
+                        yield self._prepared(table, file, np.arange(piece.row_id + start, piece.row_id + stop))
+                    if (position := position + decoded.num_rows) >= piece.stop:
+                        break
+
+    def _open(self, source: Any, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData) -> pq.ParquetFile:
+        groups = [metadata.row_group(piece.group) for piece in pieces]
+        texts = {name for name, type_ in self.types.items() if type_ == pa.string()}
+        chunks = (groups[0].column(n) for n in range(groups[0].num_columns if texts else 0))
+        # Arrow copies a growing dictionary for each batch, so text that is mostly distinct is read plain.
+        compact = [
+            chunk.path_in_schema
+            for chunk in chunks
+            if chunk.path_in_schema in texts
+            and chunk.physical_type == "BYTE_ARRAY"
+            and chunk.has_dictionary_page
+            and chunk.total_uncompressed_size < _DICTIONARY_BYTES_PER_ROW * groups[0].num_rows
+        ]
+        prefetch = is_url(file.url) and max(group.total_byte_size for group in groups) < _PREFETCHED_GROUP_BYTES
+        return pq.ParquetFile(
+            source, metadata=metadata, read_dictionary=compact, pre_buffer=prefetch,
+            buffer_size=0 if prefetch else _READ_BUFFER, page_checksum_verification=True,
+        )  # fmt: skip
+
+    def _prepared(self, table: pa.Table, file: DataFile, row_ids: Ints) -> Batch:
+        for name, value in file.partitions.items():
+            if name in self.types and name not in table.column_names:
+                column = pa.repeat(pa.scalar(value, pa.string()).cast(self.partition_types[name]), len(row_ids))
+                table = table.append_column(name, column)
+        batch = Batch(table, row_ids)
+        if self.conditions:
+            batch = batch.where(filters.holds(self.conditions, table))
+        table = batch.table.select(list(self.types))
+        for n, (stored, (name, wanted)) in enumerate(zip(table.schema.types, self.types.items(), strict=True)):
+            if stored != wanted and not (pa.types.is_dictionary(stored) and plain(stored) == wanted):
+                table = table.set_column(n, name, table[n].cast(wanted, safe=False))
+        return replace(batch, table=table)

@@ -1,0 +1,77 @@
+"""Cuts a catalog into shards: runs of consecutive rows, of about equal size."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from gddist.data.catalog import Catalog
+from gddist.data.files import DataFile
+from gddist.team import Team, share_out
+
+_SHARD_BYTES = 64 << 20
+_FEWEST_SHARDS = 16
+_SHARDS_PER_THREAD = 4
+_LEAST_SPLIT_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows `start` to `stop` of one row group."""
+
+    file: DataFile
+    group: int
+    start: int
+    stop: int
+    file_row: int  # where the group starts in its file
+    row_id: int  # where it starts in the files taken together
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    pieces: tuple[Piece, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
+
+def shard_rows(shard: Shard) -> int:
+    return shard.rows
+
+
+def plan_shards(catalog: Catalog, row_bytes: int, team: Team) -> list[list[Shard]]:
+    """Each worker's shards."""
+    threads = sum(team.threads)
+    goal = min(_SHARD_BYTES / row_bytes, catalog.rows / max(_FEWEST_SHARDS, _SHARDS_PER_THREAD * threads))
+    # To reach the middle of a row group, a reader decodes all before it. So only split one that would idle threads.
+    longest = max(math.ceil(catalog.rows / threads), _LEAST_SPLIT_BYTES // row_bytes)
+    runs: list[list[Piece]] = []
+    filled = math.inf
+    for piece in _pieces(catalog, longest):
+        if filled + piece.rows / 2 > goal:
+            runs.append([])
+            filled = 0
+        runs[-1].append(piece)
+        filled += piece.rows
+    return share_out([Shard(number, tuple(run)) for number, run in enumerate(runs)], shard_rows, team.threads)
+
+
+def _pieces(catalog: Catalog, longest: int) -> list[Piece]:
+    pieces, row_id = [], 0
+    for footer in catalog.footers:
+        starts = [0, *itertools.accumulate(footer.group_rows)]
+        for group in footer.groups:
+            rows = footer.group_rows[group]
+            parts = max(round(rows / longest), 1)
+            cuts = [rows * part // parts for part in range(parts + 1)]
+            pieces += [
+                Piece(footer.file, group, start, stop, starts[group], row_id + starts[group])
+                for start, stop in itertools.pairwise(cuts)
+            ]
+        row_id += starts[-1]
+    return pieces

@@ -1,0 +1,93 @@
+"""The coordinates θ that methods work in: one for each free coefficient, on the standardised scale."""
+
+import numpy as np
+
+from gddist.arrays import Floats, Ints, Mask
+from gddist.data.block import INTERCEPT
+from gddist.data.dataset import Dataset
+from gddist.job.schema import Model
+from gddist.optim.gradient_descent import Frame
+from gddist.optim.objective import Penalty
+
+
+class Coordinates:
+    """θ is (free slots, classes), flattened."""
+
+    def __init__(self, dataset: Dataset, model: Model, free: Mask | None = None, classes: int | None = None) -> None:
+        encoding, statistics = dataset.encoding, dataset.statistics
+        self._model, self._statistics = model, statistics
+        self.slots, self.classes = encoding.slots, classes or encoding.classes
+        dense = encoding.recipe.dense_slots
+        self.centres = statistics.means[:dense] * model.intercept
+        self.mean_squares = statistics.mean_squares.copy()  # of each slot's feature, as the kernels see it
+        self.mean_squares[:dense] += (statistics.means[:dense] - self.centres) ** 2
+        reference = statistics.reference & (model.intercept and not any(model.l1 + model.l2))
+        if free is None:
+            free = (self.mean_squares > 0) & ~reference & ~(statistics.constant & model.intercept)
+            free[INTERCEPT] = model.intercept
+        self.free: Ints = np.flatnonzero(free)
+        self.size = len(self.free) * self.classes
+        self.intercepts = self.classes * int(free[INTERCEPT])
+        self.scales = statistics.deviations[self.free]
+        self.theta_squares = self.spread(self.mean_squares / statistics.deviations**2)
+        self._level_spans = [span for term, span in encoding.spans.items() if term.indicators and self.intercepts]
+        self._level_runs = [self._positions(span) for span in self._level_spans if free[span].all()]
+
+    def _positions(self, span: slice) -> slice:
+        return slice(*np.searchsorted(self.free, [span.start, span.stop]))
+
+    def spread(self, by_slot: np.ndarray) -> np.ndarray:
+        """A value for each coordinate, from one for each slot."""
+        return np.repeat(by_slot[self.free], self.classes)
+
+    def beta(self, theta: Floats) -> Floats:
+        """(slots, classes), for the kernels."""
+        beta = np.zeros((self.slots, self.classes))
+        beta[self.free] = theta.reshape(-1, self.classes) / self.scales[:, None]
+        return beta
+
+    def raw(self, theta: Floats) -> Floats:
+        """(slots, classes), in the data's own units."""
+        raw = self.beta(theta)
+        raw[INTERCEPT] -= self.centres @ raw[: len(self.centres)]
+        return raw
+
+    def against_references(self, raw: Floats) -> Floats:
+        """The same predictions, with each column's reference level moved into the intercept."""
+        shifted = raw.copy()
+        for span in self._level_spans:
+            if len(references := raw[span][self._statistics.reference[span]]) == 1:
+                shifted[span] -= references
+                shifted[INTERCEPT] += references[0]
+        return shifted
+
+    def from_raw(self, raw: Floats) -> Floats:
+        beta = raw.copy() if any(self._model.l1 + self._model.l2) else self.against_references(raw)
+        beta[INTERCEPT] += self.centres @ raw[: len(self.centres)]
+        return (beta[self.free] * self.scales[:, None]).ravel()
+
+    def penalty(self, l1: float, l2: float) -> Penalty:
+        per_unit = np.ones(self.size) if self._model.standardize else np.repeat(1 / self.scales, self.classes)
+        per_unit[: self.intercepts] = 0
+        return Penalty(l1 * per_unit, l2 * per_unit**2)
+
+    def frame(self) -> Frame | None:
+        """The job's own coordinates, or None if they are these."""
+        statistics, shift = self._statistics, np.zeros(self.slots)
+        if self._model.standardize:  # sparse columns, which the kernels leave uncentred
+            shift[len(self.centres) :] = -(statistics.means / statistics.deviations)[len(self.centres) :]
+            shift *= self._model.intercept
+            return Frame(np.ones(self.size), self.spread(shift), self.intercepts) if shift.any() else None
+        shift[: len(self.centres)] = self.centres
+        return Frame(self.spread(statistics.deviations), self.spread(shift), self.intercepts)
+
+    def balanced(self, theta: Floats) -> Floats:
+        """Moves each column's mean level into the intercept, and centres each feature over the classes."""
+        table = theta.reshape(-1, self.classes).copy()
+        for run in self._level_runs:
+            mean = table[run].mean(axis=0)
+            table[run] -= mean
+            table[INTERCEPT] += mean
+        if self.classes > 1:
+            table -= table.mean(axis=1, keepdims=True)
+        return table.ravel()

@@ -1,0 +1,148 @@
+"""A trained model: model.json, and prediction from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gddist.arrays import Floats
+from gddist.data.block import INTERCEPT
+from gddist.data.draft import Rows
+from gddist.data.encoding import Encoding
+from gddist.data.reader import Batch, batch_rows
+from gddist.data.roles import check_kinds
+from gddist.errors import InvalidInput, nearest
+from gddist.model.links import mean_of
+from gddist.model.passes import Linear
+from gddist.notices import Counts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class StandardErrors:
+    kind: str
+    values: Floats  # (slots, classes); NaN where there is none
+    dispersion: float
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    encoding: Encoding
+    raw: Floats  # (slots, classes), in the data's own units
+    constant: Floats  # the constant model's predictor, by class
+    errors: StandardErrors | None = None
+
+    @property
+    def intercept(self) -> Any:
+        """A number; for multinomial, a number for each label."""
+        return self._values(self.raw[[INTERCEPT]])[0]
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        return self._by_name(self.raw)
+
+    @property
+    def standard_errors(self) -> dict[str, Any] | None:
+        return self._by_name(self.errors.values) if self.errors else None
+
+    def _values(self, table: Floats) -> list[Any]:
+        if self.encoding.classes == 1:
+            return list(table[:, 0].tolist())
+        labels = self.encoding.class_names()
+        return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
+
+    def _by_name(self, table: Floats) -> dict[str, Any]:
+        names = self.encoding.names
+        return dict(zip(names, self._values(table[list(names.values())]), strict=True))
+
+    @property
+    def linear(self) -> Linear:
+        return Linear(self.encoding.recipe.loss, np.zeros(self.encoding.recipe.dense_slots), self.raw)
+
+    def to_json(self) -> dict[str, Any]:
+        saved = {"format": FORMAT, "loss": self.encoding.recipe.loss.name, "intercept": self.intercept}
+        saved |= {"coefficients": self.coefficients}
+        if self.errors:
+            saved |= {
+                "standard_errors": self.standard_errors,
+                "intercept_standard_error": self._values(self.errors.values[[INTERCEPT]])[0],
+                "standard_error_kind": self.errors.kind,
+                "dispersion": self.errors.dispersion,
+            }
+        return saved | {"constant_predictor": self.constant.tolist(), "encoding": self.encoding.to_json()}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "FittedModel":
+        encoding = Encoding.from_json(saved["encoding"])
+        labels = encoding.class_names()
+
+        def table(intercept: Any, by_name: dict[str, Any]) -> Floats:
+            rows, filled = (
+                [intercept, *(by_name[name] for name in encoding.names)],
+                np.zeros((encoding.slots, len(labels))),
+            )
+            rows = [[row[label] for label in labels] for row in rows] if len(labels) > 1 else rows
+            filled[[INTERCEPT, *encoding.names.values()]] = np.array(rows, np.float64).reshape(len(rows), -1)
+            return filled
+
+        errors = None
+        if "standard_errors" in saved:
+            values = table(saved["intercept_standard_error"], saved["standard_errors"])
+            errors = StandardErrors(saved["standard_error_kind"], values, saved["dispersion"])
+        return cls(
+            encoding, table(saved["intercept"], saved["coefficients"]), np.array(saved["constant_predictor"]), errors
+        )
+
+    def output_schema(self) -> pa.Schema:
+        if self.encoding.classes == 1:
+            return pa.schema({"prediction": pa.float64()})
+        probabilities = {f"probability_{label}": pa.float64() for label in self.encoding.class_names()}
+        return pa.schema({"prediction": self.encoding.label_values().type} | probabilities)
+
+    def predictions(self, batch: Batch, counts: Counts) -> pa.Table:
+        """A row for each of the batch's; null where `missing: drop` drops it."""
+        rows = Rows(batch, self.encoding.recipe, labelled=False)
+        counts += rows.counts
+        eta = self.linear.predictors(self.encoding.finish(rows.draft(np.ones_like(rows.usable)), counts))
+        with np.errstate(invalid="ignore"):
+            means = mean_of(self.encoding.recipe.loss, eta)
+        means[:, np.flatnonzero(rows.exposure == 0)] = 0
+        dropped = None if rows.usable.all() else ~rows.usable
+        columns = [pa.array(mean, mask=dropped) for mean in means]
+        if self.encoding.classes > 1:
+            columns.insert(0, self.encoding.label_values().take(pa.array(eta.argmax(axis=0), mask=dropped)))
+        return pa.table(columns, schema=self.output_schema())
+
+    def predict(self, data: "pd.DataFrame | pa.Table") -> NDArray[Any]:
+        """Each row's prediction: a mean, a probability, or for multinomial the likeliest label."""
+        found: NDArray[Any] = self.predict_table(data)["prediction"].to_numpy()
+        return found
+
+    def predict_table(self, data: "pd.DataFrame | pa.Table") -> pa.Table:
+        """The columns that `gddist predict` writes."""
+        batches = _batches_in_memory(data, self.encoding)
+        return pa.concat_tables(
+            [self.output_schema().empty_table(), *(self.predictions(batch, Counts()) for batch in batches)]
+        )
+
+
+def _batches_in_memory(data: Any, encoding: Encoding) -> Iterator[Batch]:
+    recipe, is_arrow = encoding.recipe, isinstance(data, pa.Table | pa.RecordBatch)
+    given = {str(name): name for name in (data.column_names if is_arrow else data.columns)}
+    if absent := [name for name in recipe.columns(labelled=False) if name not in given]:
+        raise InvalidInput(f"The table has no column {absent[0]!r}, which the model needs. {nearest(absent[0], given)}")
+    columns = {name: data[given[name]] for name in recipe.columns(labelled=False)}
+    table = pa.table(
+        columns if is_arrow else {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
+    )
+    check_kinds(recipe, lambda name: (table.schema.field(name).type, "the table"), labelled=False)
+    step = batch_rows(recipe.row_bytes)
+    for first in range(0, len(data), step):
+        yield Batch(table.slice(first, step), np.arange(first, min(first + step, len(data))))

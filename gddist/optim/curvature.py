@@ -1,0 +1,94 @@
+"""A quadratic model of the cost: a Hessian taken earlier, corrected by the steps made since."""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from gddist.arrays import Floats, Mask
+from gddist.optim.objective import Hessian, Penalty
+
+_DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its sums
+_LEAST_CURVATURE = 1e-18
+_MOST_PAIRS, _PAIR_VALUES = 30, 20_000_000
+
+
+class Factored:
+    """Solves with a symmetric matrix, damped just enough to be positive definite."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._scale = 1 / np.sqrt(matrix.diagonal())
+        damping = _DAMPING
+        while True:
+            unit = matrix * self._scale * self._scale[:, None]
+            np.fill_diagonal(unit, 1 + damping)
+            self._factor, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True, clean=False)
+            if not failed or damping > len(unit):
+                break
+            damping *= 100
+
+    def solve(self, vector: Floats) -> Floats:
+        if not len(vector):
+            return vector
+        solved: Floats = self._scale * scipy.linalg.lapack.dpotrs(self._factor, self._scale * vector)[0]
+        return solved
+
+
+class Curvature:
+    def __init__(self, hessian: Hessian, penalty: Penalty, frozen: Mask) -> None:
+        """No step moves a `frozen` coordinate."""
+        self.complete, self.exact = hessian.complete, hessian.exact
+        self._frozen = frozen
+        floor = _LEAST_CURVATURE * hessian.diagonal.max() or 1.0
+        self.diagonal = np.maximum(hessian.diagonal, floor) + penalty.l2
+        kept = np.flatnonzero(~frozen[hessian.head])
+        self.head, self.matrix = hessian.head[kept], hessian.matrix[np.ix_(kept, kept)]
+        np.fill_diagonal(self.matrix, self.diagonal[self.head])
+        self.pairs: list[tuple[Floats, Floats, float]] = []  # a step, its change in gradient, and their product
+
+    @cached_property
+    def _factored(self) -> Factored:
+        return Factored(self.matrix)
+
+    def learn(self, step: Floats, change: Floats) -> None:
+        if (product := float(step @ change)) > 0:
+            most = int(np.clip(_PAIR_VALUES / len(step), 5, _MOST_PAIRS))
+            self.pairs = [*self.pairs[1 - most :], (step, change, product)]
+
+    def _base_solve(self, vector: Floats) -> Floats:
+        solved = np.where(self._frozen, 0.0, vector / self.diagonal)
+        solved[self.head] = self._factored.solve(vector[self.head])
+        return solved
+
+    def base_times(self, vector: Floats) -> Floats:
+        product = self.diagonal * vector
+        product[self.head] = self.matrix @ vector[self.head]
+        return product
+
+    def _stretch(self) -> float:
+        """A partial Hessian gives the shape; the last step gives the size."""
+        if self.complete or not self.pairs:
+            return 1.0
+        _, change, product = self.pairs[-1]
+        return product / float(change @ self._base_solve(change))
+
+    def solve(self, gradient: Floats) -> Floats:
+        """L-BFGS's two loops."""
+        vector, weights = gradient.copy(), []
+        for step, change, product in reversed(self.pairs):
+            weights.append(step @ vector / product)
+            vector -= weights[-1] * change
+        vector = self._stretch() * self._base_solve(vector)
+        for (step, change, product), weight in zip(self.pairs, reversed(weights), strict=True):
+            vector += (weight - change @ vector / product) * step
+        return vector
+
+    def unrolled(self) -> tuple[float, Floats, Floats]:
+        """The same model as size · base + factorsᵀ · diag(signs) · factors."""
+        size = 1 / self._stretch()
+        factors, signs = np.zeros((2 * len(self.pairs), len(self.diagonal))), np.tile([1.0, -1.0], len(self.pairs))
+        for n, (step, change, product) in enumerate(self.pairs):
+            pushed = size * self.base_times(step) + (signs[: 2 * n] * (factors[: 2 * n] @ step)) @ factors[: 2 * n]
+            if (along := step @ pushed) > 0:
+                factors[2 * n], factors[2 * n + 1] = change / np.sqrt(product), pushed / np.sqrt(along)
+        return size, factors, signs

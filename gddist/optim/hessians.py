@@ -1,0 +1,28 @@
+"""Hands out Hessians, and spares the passes for those that need not be taken again."""
+
+import numpy as np
+
+from gddist.optim.objective import Hessian, Objective, Point
+
+_WORTH_SHARING = 1.5  # passes
+
+
+class Hessians:
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._last: tuple[int, Point, Hessian] | None = None
+
+    def at(self, point: Point, exact: bool = False, own: bool = False) -> tuple[Hessian, bool]:
+        """With whether it holds at this very point. Unless `own`, it may be another candidate's, from this round."""
+        objective = self._objective
+        if self._last:
+            passes, (theta, width), hessian = self._last
+            here = objective.constant_curvature or (width == point[1] and np.array_equal(theta, point[0]))
+            shared = (
+                not own and passes == objective.passes and width == point[1] and objective.hessian_cost > _WORTH_SHARING
+            )
+            if (here or shared) and (hessian.exact or not exact):
+                return hessian, here
+        hessian = objective.hessian(point, exact)
+        self._last = objective.passes, point, hessian
+        return hessian, True

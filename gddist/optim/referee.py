@@ -1,0 +1,53 @@
+"""Finds the best cost, to judge a method that can't judge itself. A flat curve proves nothing."""
+
+from collections.abc import Callable
+
+from gddist.arrays import Floats
+from gddist.optim.loop import descend
+from gddist.optim.method import Iterate, Method
+from gddist.optim.objective import Objective
+from gddist.optim.stopping import Candidate, Rules
+
+_MOST_ITERATIONS = 500
+_ROUGHLY = 0.02
+
+
+class Referee:
+    def __init__(self, objective: Objective, rules: Rules, solver_from: Callable[[Floats], Method]) -> None:
+        self._objective, self._solver_from = objective, solver_from
+        self._rules = rules
+        self._best: float | None = None
+        self._sure = False
+        self.separable = False
+
+    def best_cost(self, start: Iterate) -> float | None:
+        """Well within the tolerance, or None if it can't be found."""
+        if self._best is None:
+            self._solve(start, roughly=False)
+        return self._best if self._sure else None
+
+    def distance(self, iterate: Iterate) -> tuple[float, bool]:
+        """How far the iterate is above the best cost, and whether that is more than a lower bound."""
+        if self._best is None:
+            self._solve(iterate, roughly=True)
+        assert self._best is not None
+        return max(iterate.cost - self._best, 0.0), self._sure
+
+    def _solve(self, start: Iterate, roughly: bool) -> None:
+        def stop_when_clear(_: int, solver: Candidate) -> None:
+            now = solver.last
+            if (
+                now.distance is not None
+                and now.distance <= _ROUGHLY * (start.cost - now.cost)
+                and now.distance < now.cost / 1e3
+            ):
+                solver.stopped_by = solver.stopped_by or "tolerance"
+
+        rules = Rules(
+            self._rules.yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below
+        )
+        solver = Candidate(self._solver_from(start.theta), rules)
+        descend(self._objective, [solver], stop_when_clear if roughly else None)
+        self.separable = solver.stopped_by == "separation"
+        self._sure = self.separable or solver.stopped_by == "tolerance"
+        self._best = 0.0 if self.separable else min(solver.last.cost, start.cost)

@@ -1,0 +1,129 @@
+"""What a finished descent amounts to: the verdict, the model, its metrics, and their place in the summary."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gddist.arrays import Floats, Mask
+from gddist.data.dataset import Dataset
+from gddist.fitting import Entry, Fitting
+from gddist.job.schema import Job
+from gddist.model.coefficient_table import coefficients_csv
+from gddist.model.coordinates import Coordinates
+from gddist.model.fitted import FittedModel
+from gddist.model.inference import standard_errors
+from gddist.model.metrics import Scores, held_scores
+from gddist.model.objective import Rows
+from gddist.notices import Notice
+from gddist.runs import store
+
+UNKNOWN: dict[str, Any] = dict.fromkeys(["verdict", "stopped_by", "evidence", "advice"]) | {"suggested": {}}
+UNKNOWN |= dict.fromkeys(["cost", "estimated_gap", "iterations", "passes", "learning_rate", "metrics"])
+
+_INFLUENTIAL = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: dict[str, Any]
+    model: FittedModel | None = None
+    notices: list[Notice] = field(default_factory=list)
+    notes: dict[str, Mask] = field(default_factory=dict)
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        if self.model:
+            yield store.COEFFICIENTS, coefficients_csv(self.model, self.notes)
+            yield store.MODEL, store.json_bytes(self.model.to_json())
+
+
+def describe_data(rows: Rows, coordinates: Coordinates) -> dict[str, Any]:
+    dataset = rows.dataset
+    return {
+        "rows": dataset.rows,
+        "validation_rows": dataset.validation_rows,
+        "streamed_rows": dataset.streamed_rows,
+        "free_coefficients": coordinates.size,
+        "workers": len(rows.team.threads),
+        "threads": sum(rows.team.threads),
+    }
+
+
+def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
+    dataset, entry = rows.dataset, fitting.chosen()
+    diagnosis, saved = fitting.judge(entry), entry.saved
+    summary = {
+        "verdict": diagnosis.verdict,
+        "evidence": diagnosis.evidence,
+        "advice": diagnosis.advice,
+        "suggested": diagnosis.suggested,
+        "estimated_gap": diagnosis.gap,
+        **_describe_entry(entry),
+        "candidate": fitting.entries.index(entry),
+        "candidates": [_describe_entry(other) for other in fitting.entries],
+    }
+    if diagnosis.verdict == "diverged":
+        return Outcome(summary | {"passes": rows.passes})
+    model = FittedModel(dataset.encoding, fitting.raw_coefficients(entry), fitting.constant.predictor)
+    training, validation = _scores(rows, fitting, saved.theta)
+    summary["metrics"] = training.metrics(dataset.exposure)
+    summary["validation_metrics"] = validation.metrics(dataset.validation_exposure) if dataset.validation_rows else None
+    summary["influential"] = _influential(dataset, model)
+    unbounded, notices = fitting.structure.unbounded != 0, list[Notice]()
+    if job.model.standard_errors:
+        errors, notices = standard_errors(
+            fitting.objective, fitting.coordinates, fitting.loss, saved.theta, fitting.frozen,
+            fitting.coordinates.spread(unbounded) | (diagnosis.verdict == "separable"),
+            job.model.standard_errors == "robust", dataset.weight, training.sums["pearson"],
+        )  # fmt: skip
+        model, summary["dispersion"] = replace(model, errors=errors), errors.dispersion
+    statistics = dataset.statistics
+    reference = statistics.reference & (job.model.intercept and not (entry.l1 or entry.l2)) & ~model.raw.any(axis=1)
+    notes = {
+        "one outcome": unbounded,
+        "aliased": fitting.structure.aliased,
+        "reference": reference,
+        "constant": statistics.constant,
+    }
+    return Outcome(summary | {"passes": rows.passes}, model, notices, notes)
+
+
+def _describe_entry(entry: Entry) -> dict[str, Any]:
+    saved, candidate = entry.saved, entry.candidate
+    return {
+        "l1": entry.l1,
+        "l2": entry.l2,
+        "learning_rate": saved.learning_rate,
+        "stopped_by": candidate.stopped_by,
+        "iterations": candidate.iterations,
+        "cost": saved.cost,
+        "validation_cost": saved.validation_cost,
+        "nonzero": int(np.count_nonzero(saved.theta)),
+    }
+
+
+def _scores(rows: Rows, fitting: Fitting, theta: Floats) -> tuple[Scores, Scores]:
+    rows.passes += 1
+    found = rows.team.each(held_scores, fitting.objective.linear(theta), fitting.constant.predictor)
+    training, validation = zip(*(pair for worker in found for pair in worker), strict=True)
+    return functools.reduce(Scores.absorb, training), functools.reduce(Scores.absorb, validation)
+
+
+def _influential(dataset: Dataset, model: FittedModel) -> list[dict[str, Any]]:
+    """The coefficients that move the predictor most, by the root mean square of their term."""
+    encoding = dataset.encoding
+    names, slots, labels = list(encoding.names), list(encoding.names.values()), encoding.class_names()
+    values = model.raw[slots]
+    effects = values * np.sqrt(dataset.statistics.mean_squares[slots])[:, None]
+    top = np.unravel_index(np.argsort(-np.abs(effects), axis=None)[:_INFLUENTIAL], effects.shape)
+    return [
+        {
+            "name": names[row] + (f" → {labels[c]}" if len(labels) > 1 else ""),
+            "value": float(values[row, c]),
+            "effect": float(effects[row, c]),
+        }
+        for row, c in zip(*top, strict=True)
+        if effects[row, c]
+    ]

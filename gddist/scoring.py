@@ -1,0 +1,174 @@
+"""Prediction and evaluation: a saved model, streamed over Parquet on the cluster."""
+
+import functools
+import itertools
+import posixpath
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
+
+from gddist import notices
+from gddist.cluster.connect import connect
+from gddist.data.catalog import Catalog, open_catalog
+from gddist.data.draft import Rows
+from gddist.data.reader import Batch, Reader
+from gddist.data.roles import check_kinds
+from gddist.data.scan import ShardBatches, all_batches, scan
+from gddist.errors import GddistError, InvalidInput, listing
+from gddist.job.schema import Cluster
+from gddist.job.values import Filter
+from gddist.model.fitted import FittedModel
+from gddist.model.metrics import Scores
+from gddist.notices import Counts
+from gddist.paths import filesystem, is_url, sibling_url
+from gddist.team import Team
+
+_MARKER = "_gddist_predictions"  # written last; only a folder that has it may be overwritten
+
+
+@contextmanager
+def _opened(
+    model: FittedModel,
+    paths: Sequence[str],
+    cluster: Cluster,
+    conditions: Filter,
+    labelled: bool,
+    output: str | None = None,
+) -> Iterator[tuple[Team, Catalog]]:
+    recipe = model.encoding.recipe
+    with threadpool_limits(1, "blas"), connect(cluster) as team:
+        catalog = open_catalog(team, paths, "DATA", conditions, store=output)
+        catalog.require(
+            [*recipe.columns(labelled), *(condition[0] for condition in conditions)], "The model needs a column"
+        )
+        check_kinds(recipe, catalog.typed, labelled)
+        yield team, catalog
+
+
+def _notices(catalog: Catalog, counts: Sequence[Counts]) -> list[dict[str, Any]]:
+    return [asdict(notice) for notice in catalog.notices + notices.counted(sum(counts, Counts()))]
+
+
+def evaluate(
+    model: FittedModel, paths: Sequence[str], cluster: Cluster, conditions: Filter | None = None
+) -> dict[str, Any]:
+    """Under the job's own filter, unless `conditions` are given."""
+    recipe = model.encoding.recipe
+    conditions = recipe.filter if conditions is None else conditions
+    with _opened(model, paths, cluster, conditions, labelled=True) as (team, catalog):
+        reader = Reader.of(catalog, recipe.columns(), conditions, recipe.row_bytes)
+        parts = scan(team, catalog, reader, _score, model)
+    if not any(scores.sums for scores, *_ in parts):
+        hint = f" The filter is {[list(c) for c in conditions]}; --filter '[]' turns it off." if conditions else ""
+        raise InvalidInput(f"There are no labelled rows to evaluate in {listing(paths)}.{hint}")
+    scores, exposures, counts = zip(*parts, strict=True)
+    metrics = functools.reduce(Scores.absorb, scores).metrics(sum(exposures))
+    return {**metrics, "notices": _notices(catalog, counts)}
+
+
+def _score(shards: ShardBatches, model: FittedModel) -> tuple[Scores, float, Counts]:
+    scores, exposure, counts = Scores(model.encoding.recipe.loss, model.constant), 0.0, Counts()
+    for batch in all_batches(shards):
+        rows = Rows(batch, model.encoding.recipe)
+        counts += rows.counts
+        if rows.usable.any():
+            draft = rows.draft(rows.usable)
+            scores.add(model.encoding.finish(draft, counts), model.linear)
+            exposure += draft.exposure
+    return scores, exposure, counts
+
+
+def predict(
+    model: FittedModel,
+    paths: Sequence[str],
+    cluster: Cluster,
+    output: str,
+    keep: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Writes a folder of Parquet files, in the input's order. It appears whole or not at all."""
+    recipe, keep = model.encoding.recipe, list(dict.fromkeys(keep))
+    if clashes := set(keep) & set(model.output_schema().names):
+        raise InvalidInput(f"--keep {min(clashes)}: the predictions have a column of that name. Rename it in the data.")
+    _check_output(output, overwrite)
+    with _opened(model, paths, cluster, (), labelled=False, output=output) as (team, catalog):
+        if any(url.startswith(f"{output}/") for url in catalog.urls):
+            raise InvalidInput(f"--output {output} holds the input. Choose another folder.")
+        catalog.require(keep, "--keep")
+        reader = Reader.of(catalog, [*keep, *recipe.columns(labelled=False)], (), recipe.row_bytes)
+        schema = pa.schema([*((name, reader.types[name]) for name in keep), *model.output_schema()])
+        with _staged(output, overwrite) as folder:
+            counts = scan(team, catalog, reader, _write_predictions, model, schema, keep, folder)
+            if not catalog.rows:
+                _write_part(folder, 0, schema, iter(()))
+    return {"output": output, "rows": catalog.rows, "columns": schema.names, "notices": _notices(catalog, counts)}
+
+
+def _write_predictions(
+    shards: ShardBatches, model: FittedModel, schema: pa.Schema, keep: list[str], folder: str
+) -> Counts:
+    counts = Counts()
+
+    def table(batch: Batch) -> pa.Table:
+        return pa.table([*batch.table.select(keep).columns, *model.predictions(batch, counts).columns], schema=schema)
+
+    for shard, batches in shards:
+        _write_part(folder, shard.number, schema, map(table, batches))
+    return counts
+
+
+def _write_part(folder: str, number: int, schema: pa.Schema, tables: Iterator[pa.Table]) -> None:
+    fs, path = filesystem(f"{folder}/part-{number:07}.parquet")
+    repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    try:
+        with (
+            fs.open(path, "wb") if is_url(folder) else pa.OSFile(path, "wb") as sink,
+            pq.ParquetWriter(sink, schema, use_dictionary=repetitive) as writer,
+        ):
+            for table in tables:
+                writer.write_table(table)
+    except OSError as error:
+        raise GddistError(f"A worker can't write to {folder}: {error}") from None
+
+
+def _check_output(output: str, overwrite: bool) -> None:
+    fs, path = filesystem(output)
+    if not fs.exists(path) or (fs.isdir(path) and not fs.ls(path)):
+        return
+    if not overwrite:
+        raise InvalidInput(f"--output {output} exists. Choose another folder, or add --overwrite.")
+    names = {posixpath.basename(entry) for entry in fs.ls(path, detail=False)}
+    if _MARKER not in names or any(not name.startswith(("part-", ".", "_")) for name in names):
+        raise InvalidInput(
+            f"--output {output} holds more than gddist's predictions, so it won't be overwritten. Choose another."
+        )
+
+
+@contextmanager
+def _staged(output: str, overwrite: bool) -> Iterator[str]:
+    """A hidden folder beside the output, which takes its place if all goes well."""
+    fs, path = filesystem(output)
+    draft, replaced = (
+        f"{posixpath.dirname(path)}/.{posixpath.basename(path)}-{uuid.uuid4().hex[:8]}" for _ in range(2)
+    )
+    try:
+        fs.makedirs(draft, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"--output {output} can't be written: {error.strerror or error}.") from None
+    try:
+        yield sibling_url(output, draft)
+        fs.pipe_file(f"{draft}/{_MARKER}", b"")
+        _check_output(output, overwrite)
+        if fs.exists(path):
+            fs.mv(path, replaced, recursive=True)
+        fs.mv(draft, path, recursive=True)
+    finally:
+        for leftover in itertools.chain([draft], [replaced] if fs.exists(path) else []):
+            if fs.exists(leftover):
+                fs.rm(leftover, recursive=True)
