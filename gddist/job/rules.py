@@ -7,7 +7,7 @@ from gddist import limits
 from gddist.job.schema import Job
 from gddist.model.losses import FAMILIES
 
-_MAX_ITERATIONS = {"auto": 1_000, "lbfgs": 10_000, "gd": 100_000}
+_MAX_ITERATIONS = {"auto": 5_000, "lbfgs": 10_000, "gd": 100_000}
 _METHOD_KEYS = {"learning_rate": ("gd",)}
 
 

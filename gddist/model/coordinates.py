@@ -16,7 +16,8 @@ class Coordinates:
     def __init__(self, dataset: Dataset, model: Model, free: Mask | None = None, classes: int | None = None) -> None:
         encoding, statistics = dataset.encoding, dataset.statistics
         self._model, self._statistics = model, statistics
-        self.slots, self.classes = encoding.slots, classes or encoding.classes
+        self.slots: int = encoding.slots
+        self.classes: int = classes or encoding.classes
         dense = encoding.recipe.dense_slots
         self.centres = statistics.means[:dense] * model.intercept
         self.mean_squares = statistics.mean_squares.copy()  # of each slot's feature, as the kernels see it

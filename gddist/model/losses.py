@@ -47,10 +47,14 @@ class Loss:
     def constant_curvature(self) -> bool:
         return self.variance_power == 0
 
-    def first_width(self, constant_cost: float) -> float:
-        """The smoothing to start with: about the constant model's typical residual."""
+    @property
+    def typical_slope(self) -> float:
+        """A kinked loss, divided by this, is about the size of a residual."""
         slopes = {"delta": self.setting, "quantile": 2 * self.setting * (1 - self.setting)}
-        return max(constant_cost / slopes.get(self.family.setting or "", 1.0), self.least_width) * self.family.kinked
+        return slopes.get(self.family.setting or "", 1.0)
+
+    def first_width(self, constant_cost: float) -> float:
+        return max(constant_cost / self.typical_slope, self.least_width) * self.family.kinked
 
     @property
     def least_width(self) -> float:

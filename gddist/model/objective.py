@@ -45,6 +45,7 @@ class MeanLoss:
         self.mean_squares = coordinates.theta_squares
         self.constant_curvature = loss.constant_curvature
         self.least_width = loss.least_width if loss.family.kinked else None
+        self.leeway = 1 / (loss.typical_slope * np.sqrt(self._count * self.mean_squares))
         self.balanced = coordinates.balanced
         self._head = self._head_slots()
         self._sketch_rows, self.hessian_cost = self._size_up()

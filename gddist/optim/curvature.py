@@ -16,9 +16,8 @@ _MOST_PAIRS, _PAIR_VALUES = 30, 20_000_000
 class Factored:
     """Solves with a symmetric matrix, damped just enough to be positive definite."""
 
-    def __init__(self, matrix: Floats) -> None:
+    def __init__(self, matrix: Floats, damping: float = _DAMPING) -> None:
         self._scale = 1 / np.sqrt(matrix.diagonal())
-        damping = _DAMPING
         while True:
             unit = matrix * self._scale * self._scale[:, None]
             np.fill_diagonal(unit, 1 + damping)

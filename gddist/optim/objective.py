@@ -40,6 +40,7 @@ class Objective(Protocol):
     mean_squares: Floats  # of each coordinate's feature
     constant_curvature: bool
     least_width: float | None  # None: the loss is smooth
+    leeway: Floats  # about each coordinate's standard error, per unit of a kinked loss
     hessian_cost: float  # in passes
 
     @property
@@ -104,4 +105,4 @@ class Yardstick:
         return max(self.tolerance * self.divisor(cost), rounding)
 
     def gap(self, distance: float, cost: float) -> float:
-        return min(max(distance / self.divisor(cost), 0.0), 1.0)
+        return min(max(0.0, distance / self.divisor(cost)), 1.0)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gddist.arrays import Floats
+from gddist.arrays import Floats, Mask
 from gddist.optim.curvature import Curvature, Factored
 from gddist.optim.kernels.coordinate import sweep_coordinates
 
 _ROUNDS = 60
 _SWEEP_WORK = 3e7
-_ENOUGH = 1e-7
+_SWEPT, _SOLVED = 1e-7, 1e-3  # the share of the total gain at which another sweep, or round, is not worth it
+_DAMPING = 1e-10  # one-hot columns are singular together
 
 
 def proximal_step(curvature: Curvature, theta: Floats, gradient: Floats, l1: Floats) -> tuple[Floats, float]:
@@ -22,7 +23,7 @@ def proximal_step(curvature: Curvature, theta: Floats, gradient: Floats, l1: Flo
     places = np.full(len(theta), -1)
     places[curvature.head] = np.arange(len(curvature.head))
     sweeps = int(
-        np.clip(_SWEEP_WORK / (matrix.size + factors.size + len(theta)), 10, 30 if curvature.complete else 1000)
+        np.clip(_SWEEP_WORK / (matrix.size + factors.size + len(theta)), 5, 30 if curvature.complete else 1000)
     )
 
     def model(point: Floats) -> tuple[float, Floats, Floats]:
@@ -33,32 +34,47 @@ def proximal_step(curvature: Curvature, theta: Floats, gradient: Floats, l1: Flo
         change = gradient @ step + quadratic / 2 + l1 @ (np.abs(point) - np.abs(theta))
         return float(change), gradient + pushed, signs * projected
 
-    def on_support(point: Floats) -> tuple[Floats, bool]:
+    def on_support(point: Floats) -> Floats:
         """Coordinate descent finds the zeros but crawls on correlated columns, so solve for the rest directly."""
         free = np.flatnonzero((point != 0) | (l1 == 0))
         before, slope, projections = model(point)
         rows = by_coordinate[free]
-        hessian = matrix[np.ix_(places[free], places[free])] + (rows * signs) @ rows.T
+        hessian = matrix.take(places[free], axis=0).take(places[free], axis=1)
+        if len(signs):
+            hessian += (rows * signs) @ rows.T
         np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), 1e-14 * diagonal[free]))
-        move = np.zeros(len(point))
-        move[free] = -Factored(hessian).solve(slope[free] + rows @ projections + (l1 * np.sign(point))[free])
-        crossing = np.flatnonzero((l1 > 0) & (point * (point + move) < 0))
-        shares = -point[crossing] / move[crossing]
-        for share in (1.0, *np.quantile(shares, [0.5, 0.1, 0], method="lower")) if len(shares) else (1.0,):
-            trial = point + share * move
-            trial[crossing[shares <= share]] = 0.0
-            if model(trial)[0] <= before:
-                return trial, not len(shares)
-        return point, True
+        pull = slope[free] + rows @ projections + (l1 * np.sign(point))[free]
+        trial = point.copy()
+        trial[free] = _descend_to_zeros(Factored(hessian, _DAMPING), point[free], pull, l1[free] > 0)
+        return trial if model(trial)[0] <= before else point
 
-    point, solved = theta.copy(), False
+    point = theta.copy()
     for _ in range(_ROUNDS):
         before, slope, projections = model(point)
-        zeros = point == 0
         arrays = (curvature.head, places, matrix, diagonal, by_coordinate, signs, l1, slope, projections, point)
-        sweep_coordinates(*arrays, sweeps, _ENOUGH)
-        after = model(point)[0]
-        if not curvature.complete or (solved and ((zeros == (point == 0)).all() or before - after <= -_ENOUGH * after)):
+        sweep_coordinates(*arrays, sweeps, _SWEPT)
+        if not curvature.complete:
             break
-        point, solved = on_support(point)
+        point = on_support(point)
+        if before - (after := model(point)[0]) <= -_SOLVED * after:
+            break
     return point - theta, max(-model(point)[0], 0.0)
+
+
+def _descend_to_zeros(hessian: Factored, point: Floats, gradient: Floats, kinked: Mask) -> Floats:
+    """Heads for the quadratic's minimum. Each `kinked` coordinate that reaches 0 stays there, and the rest go on."""
+    move, pins = -hessian.solve(gradient), np.empty((len(point), len(point)))
+    for count in range(len(point)):
+        if not len(crossing := np.flatnonzero(kinked & (point * (point + move) < 0))):
+            break
+        shares = -point[crossing] / move[crossing]
+        first, share = crossing[shares.argmin()], shares.min()
+        point, move = point + share * move, (1 - share) * move
+        # Pinning a coordinate takes one rank from the inverse, so there is no need to factor again.
+        column = hessian.solve(np.eye(1, len(point), first)[0]) - pins[:count, first] @ pins[:count]
+        point[first] = 0.0
+        if not column[first] > 0:
+            return point
+        pins[count] = column / np.sqrt(column[first])
+        move = np.where(kinked & (point == 0), 0.0, move - column * (move[first] / column[first]))
+    return point + move

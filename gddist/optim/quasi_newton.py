@@ -20,6 +20,7 @@ _SAFETY = 10  # on a decrease expected by a Hessian that is sampled, or from an 
 _REFINED = 1e-22
 _IDLE_STEPS = 4
 _SHRINK = 0.2
+_KINKED_AGE = 5  # steps; rows keep passing in and out of the kink
 
 
 class _State(NamedTuple):
@@ -82,7 +83,6 @@ class QuasiNewton:
         return _State(theta, width, measured.loss + penalty, measured.smooth_loss + penalty, gradient, measured)
 
     def _iterate(self, now: _State, before: _State | None, distance: float | None) -> Iterate:
-        steepest = np.where(self._frozen, 0.0, self._penalty.steepest(now.theta, now.gradient))
         step = norm(now.theta - before.theta) if before else math.nan
         # A cost within 1e-10 of its minimum fixes only five digits of a coefficient. Least squares can have them all.
         refining = (
@@ -94,7 +94,7 @@ class QuasiNewton:
             and not (self._idle or self.stalled)
         )
         return Iterate(
-            now.theta, now.cost, now.measured.validation_loss, norm(steepest), step, math.nan,
+            now.theta, now.cost, now.measured.validation_loss, norm(self._steepest(now)), step, math.nan,
             now.measured.rounding, distance if self._hessians else None, not refining,
         )  # fmt: skip
 
@@ -175,6 +175,8 @@ class QuasiNewton:
             return False
         if objective.constant_curvature and (curvature.exact or not curvature.complete):
             return False
+        if not curvature.complete and now.width:
+            return self._age >= _KINKED_AGE
         if not curvature.complete:  # it converges slowly even when fresh, so wait longer each time
             return self._age >= max(objective.hessian_cost, 2**self._refreshes)
         slow = self._backtracks > 0 or self._expected > _GOOD_CONTRACTION * earlier
@@ -206,23 +208,31 @@ class QuasiNewton:
         window = max(3, len(self._gains) // 10)
         if self.stalled or not self._expected:
             return _SAFETY * self._expected
-        return max(_SAFETY * self._expected, sum(self._gains[-window:])) if len(self._gains) >= window else None
+        return _SAFETY * max(self._expected, sum(self._gains[-window:])) if len(self._gains) >= window else None
 
     def _distance(self, now: _State) -> float | None:
+        if now.cost <= self._yardstick.allowance(now.cost, now.measured.rounding):
+            return now.cost  # no cost is below 0
         distance = self._smooth_distance()
         if distance is None or not (excess := abs(now.smooth_cost - now.cost)):
             return distance
         if self._objective.least_width:  # this loss has an exact width, and only there is the estimate sound
             return None
-        return (math.sqrt(excess) + math.sqrt(distance)) ** 2
+        return excess + max(distance, self._imbalance(now))
+
+    def _imbalance(self, now: _State) -> float:
+        """What the cost would gain if each slope held over a standard error. Between kinks it does, curvature or not."""
+        return now.measured.loss * float(np.abs(self._steepest(now)) @ self._objective.leeway)
+
+    def _steepest(self, now: _State) -> Floats:
+        return np.where(self._frozen, 0.0, self._penalty.steepest(now.theta, now.gradient))
 
     def _is_centred(self, now: _State, allowance: float) -> bool:
         """Whether the smoothing, and no longer the descent, is what keeps the cost above its minimum."""
         least, excess = self._objective.least_width, abs(now.smooth_cost - now.cost)
         if least is None or now.width <= least or (not least and excess <= allowance / 4):
             return False
-        distance = self._expected if self._curvature and self._curvature.complete else self._smooth_distance()
-        return not excess or (distance is not None and distance <= 0.1 * excess)
+        return not excess or max(_SAFETY * self._expected, self._imbalance(now)) <= excess
 
     def _narrow(self, now: _State) -> None:
         width = max(now.width * _SHRINK, self._objective.least_width or 0.0)

@@ -1,6 +1,7 @@
 """Finds the best cost, to judge a method that can't judge itself. A flat curve proves nothing."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from gddist.arrays import Floats
 from gddist.optim.loop import descend
@@ -43,11 +44,12 @@ class Referee:
             ):
                 solver.stopped_by = solver.stopped_by or "tolerance"
 
+        yardstick = replace(self._rules.yardstick, tolerance=self._rules.yardstick.tolerance / 4)
         rules = Rules(
-            self._rules.yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below
+            yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below
         )
         solver = Candidate(self._solver_from(start.theta), rules)
         descend(self._objective, [solver], stop_when_clear if roughly else None)
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"
-        self._best = 0.0 if self.separable else min(solver.last.cost, start.cost)
+        self._best = 0.0 if self.separable else min(solver.last.cost - (solver.last.distance or 0) * self._sure, start.cost)
