@@ -18,6 +18,7 @@ from gddist.data.recipe import Recipe, Term
 from gddist.job.schema import Validation
 from gddist.notices import Counts
 
+_LARGEST_TARGET = 1e100
 NO_EXPOSURE = -700.0  # stands for log 0: its exp is as good as 0, and sums stay finite
 
 
@@ -96,6 +97,7 @@ class Rows:
             return filters.holds([(recipe.target, *recipe.positive)], batch.table).astype(np.float64)
         values, allowed = doubles(column_of(batch, recipe.target)), recipe.loss.family.targets
         finite_or_missing(batch, recipe.target, values)
+        refuse_any(batch, np.abs(values) > _LARGEST_TARGET, recipe.target, "That is too large to square. Rescale it.")
         if allowed != "any":
             mend = f"Loss {recipe.loss.name} needs {allowed} targets. Choose another loss, or use data.filter."
             refuse_any(batch, values <= 0 if allowed == "positive" else values < 0, recipe.target, mend)

@@ -63,7 +63,7 @@ def _cast(values: tuple[Any, ...], type_: pa.DataType) -> pa.Array:
         [str(v).lower() if isinstance(v, bool) else v if v is None else str(v) for v in values], pa.string()
     )
     if kind_of(type_) is Kind.NUMBER and not pa.types.is_boolean(type_):
-        texts = pc.replace_substring(pc.replace_substring(texts, "true", "1"), "false", "0")
+        texts = pc.replace_substring(pc.replace_substring(pc.utf8_lower(texts), "true", "1"), "false", "0")
     try:
         return texts.cast(pa.float32() if pa.types.is_float16(type_) else type_)
     except pa.ArrowInvalid:

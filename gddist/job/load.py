@@ -64,7 +64,7 @@ def load_cluster(overrides: Sequence[str]) -> schema.Cluster:
 
 def parse_filter(text: str) -> Filter:
     try:
-        return TypeAdapter(Filter).validate_python(yaml_text.parse(text, "--filter").value)
+        return TypeAdapter(Filter).validate_python(yaml_text.parse(text, "--filter", ("filter",)).value)
     except ValidationError as error:
         raise InvalidInput(f"--filter {_problem(error.errors()[0])}") from None
 

@@ -45,8 +45,10 @@ def _memory(text: str) -> str:
 
 
 def _text(value: Any) -> Any:
-    if isinstance(value, bool) or value is None:
+    if value is None:
         raise ValueError("should be text: put it in quotes")
+    if isinstance(value, bool):
+        return str(value).lower()
     return str(value) if isinstance(value, int | float | datetime.date) else value
 
 

@@ -15,6 +15,7 @@ Key = tuple[str, ...]
 
 _NAME_KEYS = {"name", "target", "features", "exclude", "categorical", "interactions", "weight", "offset", "exposure"}
 _NAME_KEYS |= {"group", "output"}
+_COMPARING_KEYS = {"filter", "where", "positive"}
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs.",
     "alias": "Put a pattern that starts with * in quotes.",
@@ -72,9 +73,12 @@ class _Reader:
         if (is_name or key == ("data", "path")) and not node.tag.endswith(":null"):
             return node.value
         try:
-            return self.yaml.constructor.construct_object(node)
+            value = self.yaml.constructor.construct_object(node)
         except ValueError as error:
             raise self.refuse(node, f"{node.value}: {error}. If it is text, put it in quotes.") from None
+        # So is a value to compare with: only its column's type can tell whether 007 is text or a number.
+        compared = bool(words) and words[-1] in _COMPARING_KEYS and value is not None
+        return node.value if compared and str(value).lower() != node.value else value
 
 
 def parse(text: bytes | str, source: str, key: Key = ()) -> Document:

@@ -200,7 +200,7 @@ class QuasiNewton:
             self._curvature.pairs = earlier.pairs[-self._age // 2 :] if self._refreshes > 2 else []
         self._age, self._refreshes = 0, self._refreshes + 1
 
-    def _smooth_distance(self) -> float | None:
+    def _smooth_distance(self, now: _State) -> float | None:
         assert self._curvature
         if self._curvature.complete and self._own_hessian:
             return self._expected * (1 if self._curvature.exact and not self._age else _SAFETY)
@@ -208,12 +208,22 @@ class QuasiNewton:
         window = max(3, len(self._gains) // 10)
         if self.stalled or not self._expected:
             return _SAFETY * self._expected
-        return _SAFETY * max(self._expected, sum(self._gains[-window:])) if len(self._gains) >= window else None
+        if len(self._gains) < window:
+            return None
+        return max(_SAFETY * max(self._expected, sum(self._gains[-window:])), self._ridge_bound(now))
+
+    def _ridge_bound(self, now: _State) -> float:
+        """The most that is left to gain where only l2 curves the cost, as between a town's level and its county's."""
+        if not self._penalty.has_l2 or now.width:
+            return 0.0
+        penalised = self._penalty.l2 > 0
+        slope = self._steepest(now)[penalised]
+        return min(float(slope @ (slope / self._penalty.l2[penalised])) / 2, norm(slope) * norm(now.theta[penalised]))
 
     def _distance(self, now: _State) -> float | None:
         if now.cost <= self._yardstick.allowance(now.cost, now.measured.rounding):
             return now.cost  # no cost is below 0
-        distance = self._smooth_distance()
+        distance = self._smooth_distance(now)
         if distance is None or not (excess := abs(now.smooth_cost - now.cost)):
             return distance
         if self._objective.least_width:  # this loss has an exact width, and only there is the estimate sound

@@ -45,11 +45,11 @@ class Referee:
                 solver.stopped_by = solver.stopped_by or "tolerance"
 
         yardstick = replace(self._rules.yardstick, tolerance=self._rules.yardstick.tolerance / 4)
-        rules = Rules(
-            yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below
-        )
+        rules = Rules(yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
         solver = Candidate(self._solver_from(start.theta), rules)
         descend(self._objective, [solver], stop_when_clear if roughly else None)
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"
-        self._best = 0.0 if self.separable else min(solver.last.cost - (solver.last.distance or 0) * self._sure, start.cost)
+        self._best = (
+            0.0 if self.separable else min(solver.last.cost - (solver.last.distance or 0) * self._sure, start.cost)
+        )

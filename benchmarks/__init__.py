@@ -1,0 +1,1 @@
+"""Times gddist against its peers: python -m benchmarks --help."""

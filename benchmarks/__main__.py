@@ -1,0 +1,30 @@
+import argparse
+import functools
+import importlib.metadata
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import inner
+from benchmarks.processes import FITS, Bench
+
+CASES = {case: functools.partial(Bench.fit, case=case) for case in FITS}
+CASES |= {"path": Bench.path, "files": Bench.files, "levels": Bench.levels, "predict": Bench.predict}
+CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description="Times gddist and its peers, and prints a table.")
+parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")
+parser.add_argument(
+    "--data", type=Path, default=Path(__file__).parent / "work", help="where data sets are, or get written"
+)
+parser.add_argument("--repeats", type=int, default=3)
+options = parser.parse_args()
+if unknown := set(options.cases) - set(CASES):
+    parser.error(f"no such case: {', '.join(unknown)}")
+
+packages = ("gddist", "distributed", "numba", "numpy", "pyarrow", "scikit-learn", "glum", "statsmodels", "scipy")
+print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
+print("\n| Case | What | Time | Against the first | Peak memory | |\n| --- | --- | --- | --- | --- | --- |")
+for case in options.cases or CASES:
+    with tempfile.TemporaryDirectory() as work:
+        CASES[case](Bench(options.data.absolute(), Path(work), options.repeats))

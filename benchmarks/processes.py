@@ -1,0 +1,153 @@
+"""Whole processes, from Parquet to a result on disk, taken in turns."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from benchmarks.costs import costs_of
+from benchmarks.datasets import ensure
+
+GDDIST = str(Path(sys.executable).parent / "gddist")
+SAME_COST = 1e-5  # how far above the least cost a peer may stop
+_NEWTON, _LBFGS = "scikit-learn newton", "scikit-learn lbfgs"
+_MIXED = {"loss": "poisson", "l2": 1e-6}
+
+# case: data set, the job's model section, peers
+FITS = {
+    "small": ("small", {"loss": "logistic"}, [_NEWTON, "glum"]),
+    "tall": ("tall", {"loss": "logistic"}, [_NEWTON, _LBFGS, "glum"]),
+    "linear": ("linear", {"loss": "squared"}, ["scikit-learn Ridge", "glum"]),
+    "wide": ("wide", {"loss": "logistic"}, [_NEWTON, _LBFGS]),
+    "mixed": ("mixed", _MIXED, ["glum"]),
+    "poisson": ("counts", {"loss": "poisson"}, [_NEWTON, _LBFGS, "glum"]),
+    "gamma": ("amounts", {"loss": "gamma"}, [_NEWTON, _LBFGS, "glum"]),
+    "tweedie": ("premiums", {"loss": "tweedie"}, [_NEWTON, _LBFGS, "glum"]),
+    "multinomial": ("classes", {"loss": "multinomial"}, [_NEWTON, _LBFGS]),
+    "huber": ("skewed", {"loss": "huber"}, ["SciPy"]),
+    "absolute": ("skewed", {"loss": "absolute"}, ["statsmodels"]),
+    "quantile": ("skewed", {"loss": "quantile", "quantile": 0.9}, ["statsmodels"]),
+}
+
+
+def timed(command):
+    """Seconds, peak bytes and stdout. A small parent starts the command, so that ours doesn't count in its peak."""
+    parent = "import os, subprocess as s, sys, time; t = time.time(); r = s.run(sys.argv[1:]); t = time.time() - t;"
+    parent += "import resource as R; print('\\n', t, R.getrusage(R.RUSAGE_CHILDREN).ru_maxrss); sys.exit(r.returncode)"
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    done = subprocess.run(
+        [sys.executable, "-c", parent, *map(str, command)], capture_output=True, text=True, env=environment
+    )
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    output, seconds, kilobytes = (
+        done.stdout.rsplit(maxsplit=2) if len(done.stdout.split()) > 2 else ["", *done.stdout.split()]
+    )
+    return float(seconds), int(kilobytes) * 1024, output
+
+
+def race(commands, repeats):
+    """Each command's median seconds, greatest peak and last output. A first turn, not counted, fills the caches."""
+    turns = {name: [] for name in commands}
+    timed(next(iter(commands.values())))
+    for _ in range(repeats):
+        for name, command in commands.items():
+            turns[name].append(timed(command))
+    return {
+        name: (statistics.median(run[0] for run in runs), max(run[1] for run in runs), runs[-1][2])
+        for name, runs in turns.items()
+    }
+
+
+def show(case, results, notes):
+    first = next(iter(results.values()))[0]
+    for (name, (seconds, peak, _)), note in zip(results.items(), notes, strict=True):
+        print(
+            f"| {case} | {name} | {seconds:.2f} s | {seconds / first:.2f}× | {peak / 1e6:,.0f} MB | {note} |",
+            flush=True,
+        )
+
+
+class Bench:
+    def __init__(self, data: Path, work: Path, repeats: int):
+        self.data, self.work, self.repeats = data, work, repeats
+
+    def job(self, dataset, model, **sections):
+        job = {
+            "data": {"path": str(ensure(self.data, dataset)), "target": "y"},
+            "model": model,
+            "output": str(self.work),
+        }
+        if dataset == "mixed":
+            job["data"]["exposure"] = "exposure"
+        return job | {name: job.get(name, {}) | section for name, section in sections.items()}
+
+    def saved(self, job):
+        (path := self.work / f"job-{time.time_ns()}.json").write_text(json.dumps(job))
+        return path
+
+    def submit(self, job):
+        return [GDDIST, "submit", self.saved(job), "--json", "--require-converged"]
+
+    def peer(self, name, job):
+        return [sys.executable, "-m", "benchmarks.peers", name, self.saved(job), self.work / f"{name}.json"]
+
+    def fit(self, case):
+        dataset, model, peers = FITS[case]
+        job = self.job(dataset, model)
+        results = race({"gddist": self.submit(job)} | {peer: self.peer(peer, job) for peer in peers}, self.repeats)
+        files = [
+            Path(json.loads(results["gddist"][2])["run_dir"]) / "model.json",
+            *(self.work / f"{p}.json" for p in peers),
+        ]
+        costs = costs_of(job, [json.loads(path.read_text()) for path in files])
+        gaps = costs / costs.min() - 1
+        show(case, results, [f"gap {gap:.0e}" for gap in gaps])
+        if gaps.max() > SAME_COST:
+            sys.exit(f"{case}: the costs differ by more than {SAME_COST}, so the times don't compare.")
+
+    def variants(self, case, jobs):
+        """gddist against itself."""
+        results = race({name: self.submit(job) for name, job in jobs.items()}, self.repeats)
+        summaries = [json.loads(output) for *_, output in results.values()]
+        show(case, results, [f"{s['passes']} passes, {s['free_coefficients']:,} coefficients" for s in summaries])
+
+    def path(self):
+        held_out, strengths = {"validation": 0.1}, np.logspace(-7, -2.5, 10).tolist()
+        for dataset, model, key in (("mixed", _MIXED, "l2"), ("tall", {"loss": "logistic"}, "l1")):
+            one, ten = (self.job(dataset, model | {key: value}, data=held_out) for value in (1e-6, strengths))
+            self.variants(f"path on {dataset}", {"one fit": one, f"10 values of {key}": ten})
+
+    def files(self):
+        layouts = {"16 files": "tall", "10,000 files": "many_files", "one row group": "one_file"}
+        self.variants("files", {name: self.job(dataset, {"loss": "logistic"}) for name, dataset in layouts.items()})
+
+    def levels(self):
+        model, hashed = {"loss": "logistic", "l2": 1e-6}, {"hash": {f"c{j}": 1 << 19 for j in range(4)}}
+        self.variants(
+            "levels",
+            {"100 levels": self.job("few_levels", model), "hashed": self.job("many_levels", model, data=hashed)},
+        )
+
+    def predict(self):
+        job = self.job("tall", {"loss": "logistic"})
+        run, ours, theirs = json.loads(timed(self.submit(job))[2])["run_dir"], self.work / "ours", self.work / "theirs"
+        commands = {
+            "gddist": [GDDIST, "predict", run, job["data"]["path"], "--output", ours, "--overwrite"],
+            "scikit-learn": self.peer(
+                "scikit-learn predict", job | {"model_file": f"{run}/model.json", "predictions": str(theirs)}
+            ),
+        }
+        results = race(commands, self.repeats)
+        difference = np.abs(
+            np.subtract(*(pq.read_table(path)["prediction"].to_numpy() for path in (ours, theirs)))
+        ).max()
+        show("predict", results, ["", f"differs by {difference:.0e}"])
+        if difference > 1e-4:
+            sys.exit("predict: the predictions differ.")

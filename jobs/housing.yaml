@@ -1,0 +1,7 @@
+# Least squares on synthetic house prices. Every other column is a feature.
+data:
+  path: ../data/housing
+  target: price
+  validation: 0.2
+model:
+  loss: squared
