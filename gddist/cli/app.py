@@ -129,8 +129,17 @@ def _show(value: dict[str, Any], text: str, as_json: bool) -> None:
         typer.echo(json_bytes(value), nl=False)
 
 
+class _WithoutPandas:
+    """No command needs pandas, but Arrow imports it if it can, which takes a fifth of a small job's time."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and little garbage
+    sys.meta_path.insert(0, _WithoutPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

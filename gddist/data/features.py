@@ -24,9 +24,9 @@ def column_of(batch: Batch, name: str) -> pa.Array:
 def refuse_any(batch: Batch, bad: Mask, name: str, mend: str) -> None:
     if bad.any():
         row = int(bad.argmax())
-        value = batch.table[name][row].as_py()
+        value = batch.table[name][row]
         raise InvalidInput(
-            f"Column {name!r} is {'null' if value is None else value!s:.80} in {batch.place(row)}. {mend}"
+            f"Column {name!r} is {value if value.is_valid else 'null'!s:.80} in {batch.place(row)}. {mend}"
         )
 
 

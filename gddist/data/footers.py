@@ -89,7 +89,8 @@ def read_footers(workspace: Workspace, files: Sequence[DataFile], conditions: Se
             if conditions:
                 metadata, groups = _filtered(source, conditions)
             else:
-                metadata = pq.read_metadata(source)
+                (parquet := pq.ParquetReader()).open(source)
+                metadata = parquet.metadata
                 groups = range(metadata.num_row_groups)
             schema = metadata.schema.to_arrow_schema()
         if kept.size < workspace.memory * _KEPT_SHARE:

@@ -77,7 +77,7 @@ class Levels:
         labels, codes = as_text(column.dictionary), column.indices
         if codes.null_count:
             labels, codes = pa.concat_arrays([labels, pa.nulls(1, TEXT)]), codes.cast(pa.int32()).fill_null(len(labels))
-        return cls(np.asarray(codes), (labels,))
+        return cls(np.asarray(codes).astype(np.min_scalar_type(len(labels))), (labels,))
 
     @classmethod
     def binned(cls, values: Reals, edges: Sequence[float]) -> "Levels":

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,11 @@ from gddist.errors import GddistError
 from gddist.job.values import Condition
 from gddist.paths import filesystem, is_url
 
-_BLOCK_BYTES = 16 << 20
+_BLOCK_BYTES = 8 << 20
 _FEWEST_ROWS, _MOST_ROWS = TILE_ROWS, 1 << 17
 _READ_BUFFER = 1 << 16  # with a buffer, Arrow reads a page at a time instead of a whole column chunk
-_PREFETCHED_GROUP_BYTES = 128 << 20
+_SMALL_FILE_BYTES, _WHOLE_GROUP_BYTES = 1 << 20, 128 << 20
+_COLUMNS_AT_ONCE = 48
 _DICTIONARY_BYTES_PER_ROW = 4
 
 
@@ -60,20 +62,21 @@ class Reader:
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Sequence[str], conditions: Sequence[Condition], row_bytes: int) -> "Reader":
-        names = dict.fromkeys([*columns, *(condition[0] for condition in conditions)])
-        types = {name: catalog.type_of(name) for name in names}
+        names = {*columns, *(condition[0] for condition in conditions)}
+        types = {name: catalog.type_of(name) for name in catalog.columns if name in names}
         return cls(types, catalog.partition_types, conditions, row_bytes, batch_rows(row_bytes))
 
     def batches(self, shard: Shard, footers: KeptFooters) -> Iterator[Batch]:
         """Small files and row groups are joined, so that a batch is worth its overhead."""
         pending: list[Batch] = []
+        rows = 0
         for file, pieces in itertools.groupby(shard.pieces, lambda piece: piece.file):
             for batch in self._read(file, list(pieces), footers.get(file.url)):
                 if len(batch.row_ids):
                     pending.append(batch)
-                if sum(len(part.row_ids) for part in pending) * 2 >= self.batch_rows:
+                if (rows := rows + len(batch.row_ids)) * 2 >= self.batch_rows:
                     yield self._joined(pending, shard)
-                    pending = []
+                    pending, rows = [], 0
         if pending:
             yield self._joined(pending, shard)
 
@@ -82,45 +85,72 @@ class Reader:
             return replace(parts[0], pieces=shard.pieces)
         tables = [part.table for part in parts]
         if any(table.schema != tables[0].schema for table in tables):  # some hold dictionaries
-            tables = [table.cast(pa.schema(self.types)) for table in tables]
+            tables = [table.cast(self._schema) for table in tables]
         joined = pa.concat_tables(tables).unify_dictionaries().combine_chunks()
         return Batch(joined, np.concatenate([part.row_ids for part in parts]), shard.pieces)
 
     def _read(self, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData | None) -> Iterator[Batch]:
+        fs, path = filesystem(file.url)
         with opened(file) as source:
-            fs, path = filesystem(file.url)
             if version_of(fs.info(path)) != file.version:
                 raise GddistError(f"{file.url} changed while the job was running. Submit the job again.")
+            if file.size <= _SMALL_FILE_BYTES:  # one read, not one for each column
+                source = pa.BufferReader(source.read())
             parquet = self._open(source, file, pieces, metadata or pq.read_metadata(source))
-            stored = [name for name in parquet.schema_arrow.names if name in self.types]
+            leaves = [n for n, path in enumerate(parquet.column_paths) if path[0] in self.types]
             for piece in pieces:
                 position = 0
-                for decoded in parquet.iter_batches(self.batch_rows, [piece.group], stored, use_threads=False):
+                for decoded in self._decoded(parquet, piece, leaves):
                     start, stop = max(position, piece.start), min(position + decoded.num_rows, piece.stop)
                     if start < stop:
-                        table = pa.Table.from_batches([decoded.slice(start - position, stop - start)])
+                        table = decoded.slice(start - position, stop - start)
                         yield self._prepared(table, file, np.arange(piece.row_id + start, piece.row_id + stop))
                     if (position := position + decoded.num_rows) >= piece.stop:
                         break
 
-    def _open(self, source: Any, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData) -> pq.ParquetFile:
+    def _decoded(self, parquet: pq.ParquetReader, piece: Piece, leaves: list[int]) -> Iterator[pa.Table]:
+        rows = parquet.metadata.row_group(piece.group).num_rows
+        if len(leaves) <= _COLUMNS_AT_ONCE or rows * self.row_bytes > _WHOLE_GROUP_BYTES:
+            step = -(-rows // -(-rows // self.batch_rows))
+            batches = parquet.iter_batches(step, [piece.group], leaves, use_threads=False)
+            yield from (pa.Table.from_batches([batch]) for batch in batches)
+            return
+        # A decoder holds megabytes for each of its columns, so many columns are cheaper whole and a few at a time.
+        paths = parquet.column_paths
+        columns = [list(run) for _, run in itertools.groupby(leaves, lambda n: paths[n][0])]
+        runs = (columns[first : first + _COLUMNS_AT_ONCE] for first in range(0, len(columns), _COLUMNS_AT_ONCE))
+        parts = [parquet.read_row_groups([piece.group], list(itertools.chain(*run)), use_threads=False) for run in runs]
+        table = pa.table([c for part in parts for c in part.columns], [n for part in parts for n in part.column_names])
+        yield from (table.slice(first, self.batch_rows) for first in range(0, rows, self.batch_rows))
+
+    def _open(self, source: Any, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData) -> pq.ParquetReader:
         groups = [metadata.row_group(piece.group) for piece in pieces]
-        texts = {name for name, type_ in self.types.items() if type_ == pa.string()}
-        chunks = (groups[0].column(n) for n in range(groups[0].num_columns if texts else 0))
+        chunks = (groups[0].column(n) for n in range(groups[0].num_columns if self._texts else 0))
         # Arrow copies a growing dictionary for each batch, so text that is mostly distinct is read plain.
         compact = [
-            chunk.path_in_schema
-            for chunk in chunks
-            if chunk.path_in_schema in texts
+            n
+            for n, chunk in enumerate(chunks)
+            if chunk.path_in_schema in self._texts
             and chunk.physical_type == "BYTE_ARRAY"
             and chunk.has_dictionary_page
             and chunk.total_uncompressed_size < _DICTIONARY_BYTES_PER_ROW * groups[0].num_rows
         ]
-        prefetch = is_url(file.url) and max(group.total_byte_size for group in groups) < _PREFETCHED_GROUP_BYTES
-        return pq.ParquetFile(
+        prefetch = is_url(file.url) and max(group.total_byte_size for group in groups) < _WHOLE_GROUP_BYTES
+        buffered = not prefetch and file.size > _SMALL_FILE_BYTES
+        parquet = pq.ParquetReader()
+        parquet.open(
             source, metadata=metadata, read_dictionary=compact, pre_buffer=prefetch,
-            buffer_size=0 if prefetch else _READ_BUFFER, page_checksum_verification=True,
+            buffer_size=_READ_BUFFER * buffered, page_checksum_verification=True,
         )  # fmt: skip
+        return parquet
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        return {name for name, type_ in self.types.items() if type_ == pa.string()}
+
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return pa.schema(self.types)
 
     def _prepared(self, table: pa.Table, file: DataFile, row_ids: Ints) -> Batch:
         for name, value in file.partitions.items():
@@ -130,6 +160,8 @@ class Reader:
         batch = Batch(table, row_ids)
         if self.conditions:
             batch = batch.where(filters.holds(self.conditions, table))
+        if batch.table.schema == self._schema:
+            return batch
         table = batch.table.select(list(self.types))
         for n, (stored, (name, wanted)) in enumerate(zip(table.schema.types, self.types.items(), strict=True)):
             if stored != wanted and not (pa.types.is_dictionary(stored) and plain(stored) == wanted):

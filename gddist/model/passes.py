@@ -20,7 +20,7 @@ _SKIPPED: Floats = np.empty((0, 0))
 class _Scratch(threading.local):
     shape = (0, 0, 0)
 
-    def of(self, shape: tuple[int, int, int]) -> tuple[Floats, Floats]:
+    def of(self, shape: tuple[int, int, int]) -> tuple[Floats, Floats, Floats]:
         if shape != self.shape:
             self.shape, self.arrays = shape, new_scratch(*shape)
         return self.arrays
@@ -59,10 +59,10 @@ def first_order(workspace: Workspace, linear: Linear, widths: Floats, sample: bo
     def add_up(blocks: Iterator[HeldBlock]) -> Floats:
         sums = np.zeros(beta.size + 2 * TOTALS * len(widths))
         gradient, training, validation = unpacked(sums, outputs, len(widths))
-        rows, partial = _scratch.of((outputs, outputs // len(widths), len(centres)))
+        scratch = _scratch.of((outputs, outputs // len(widths), len(centres)))
         for block, held_out in blocks:
             totals, wanted = (validation, _SKIPPED) if held_out else (training, gradient)
-            add_pass(block, centres, beta, address, loss.setting, widths, rows, partial, totals, wanted, _SKIPPED)
+            add_pass(block, centres, beta, address, loss.setting, widths, *scratch, totals, wanted, _SKIPPED)
         return sums
 
     return added(over_blocks(workspace, add_up, sample))

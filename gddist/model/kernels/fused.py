@@ -12,9 +12,9 @@ from gddist.model.kernels.strips import PARTIAL_SUMS
 LOSS, SMOOTH_LOSS, SLOPE_SIZE, TOTALS = range(4)
 
 
-def new_scratch(outputs: int, classes: int, dense_slots: int) -> tuple[Floats, Floats]:
+def new_scratch(outputs: int, classes: int, dense_slots: int) -> tuple[Floats, Floats, Floats]:
     rows = aligned((2 * outputs + classes + 1, TILE_ROWS), np.float64)
-    return rows, aligned((outputs, dense_slots, PARTIAL_SUMS), np.float64)
+    return rows, aligned((outputs, dense_slots, PARTIAL_SUMS), np.float64), aligned((TILE_ROWS, outputs), np.float64)
 
 
 @inlined
@@ -41,7 +41,7 @@ def _weigh(slope: Floats, weight: Floats, rows: int) -> float:
 @kernel
 def add_pass(
     block: Block, centres: Floats, beta: Floats, loss: int, setting: float, widths: Floats,
-    scratch: Floats, dense_sums: Floats, totals: Floats, gradient: Floats, predictors: Floats,
+    scratch: Floats, dense_sums: Floats, by_row: Floats, totals: Floats, gradient: Floats, predictors: Floats,
 ) -> None:  # fmt: skip
     """Adds the block's weighted sums to `totals` (TOTALS, candidates) and `gradient` (slots, outputs).
 
@@ -55,7 +55,7 @@ def add_pass(
     for tile in range(len(block.singles)):
         first = tile * TILE_ROWS
         y, weight = block.target[first : first + TILE_ROWS], block.weight[first : first + TILE_ROWS]
-        forward(block, tile, centres, beta, etas)
+        forward(block, tile, centres, beta, etas, by_row)
         for m in range(len(predictors)):
             kept = predictors[m, first:]
             for i in range(len(y)):
@@ -67,7 +67,7 @@ def add_pass(
                 totals[kind, k] += _weighted_sum(value, weight, len(y))
             totals[SLOPE_SIZE, k] += _weigh(slope, weight, len(y))
         if len(gradient):
-            backward(block, tile, centres, slopes, dense_sums, gradient)
+            backward(block, tile, centres, slopes, dense_sums, gradient, by_row)
     for slot in range(min(dense_sums.shape[1], len(gradient))):
         for m in range(outputs):
             for part in range(PARTIAL_SUMS):

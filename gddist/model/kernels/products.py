@@ -2,13 +2,14 @@
 
 An *output* is one class of one candidate. `beta` and `gradient` are (slots, outputs); `eta` and `slope` are
 (outputs, TILE_ROWS). Dense columns are centred as they are read, which keeps the digits of a column whose
-mean dwarfs its spread. Outputs go two at a time over dense columns, and four at a time over levels.
+mean dwarfs its spread. Outputs go two at a time over dense columns. Over levels they go all at once, through
+`by_row` (TILE_ROWS, outputs), because a level's coefficients lie side by side.
 """
 
 from gddist.arrays import Floats, Ints, Reals
 from gddist.data.block import INTERCEPT, TILE_ROWS, Block
 from gddist.jit import inlined
-from gddist.model.kernels.strips import add_dot, load, plus_scaled, prefetch, store
+from gddist.model.kernels.strips import add_dot, add_run, load, plus_scaled, prefetch, store
 
 _COLUMNS_AHEAD = 32
 
@@ -53,42 +54,52 @@ def _dense_backward(x: Reals, slots: Ints, centres: Floats, slope: Floats, sums:
 
 
 @inlined
-def _levels_forward(codes: Ints, beta: Floats, eta: Floats) -> None:
-    outputs = len(eta) if codes.shape[1] else 0
-    for quartet in range(outputs // 4):
-        m = 4 * quartet
+def _add_row(into: Floats, source: Floats) -> None:
+    count = len(into)
+    for quartet in range(count >> 2):
+        add_run(into, source, 4 * quartet, 4)
+    if count & 2:
+        add_run(into, source, count & ~3, 2)
+    if count & 1:
+        add_run(into, source, count - 1, 1)
+
+
+@inlined
+def _levels_forward(codes: Ints, beta: Floats, eta: Floats, by_row: Floats) -> None:
+    if len(eta) == 1:
         for i in range(len(codes)):
-            a, b, c, d = eta[m, i], eta[m + 1, i], eta[m + 2, i], eta[m + 3, i]
+            total = eta[0, i]
             for j in range(codes.shape[1]):
-                level = beta[codes[i, j]]
-                a, b, c, d = a + level[m], b + level[m + 1], c + level[m + 2], d + level[m + 3]
-            eta[m, i], eta[m + 1, i], eta[m + 2, i], eta[m + 3, i] = a, b, c, d
-    for m in range(outputs // 4 * 4, outputs):
+                total = total + beta[codes[i, j], 0]
+            eta[0, i] = total
+        return
+    by_row[:] = 0.0
+    for j in range(codes.shape[1]):
+        for i in range(len(codes)):
+            _add_row(by_row[i], beta[codes[i, j]])
+    for m in range(len(eta)):
+        for i in range(TILE_ROWS):
+            eta[m, i] += by_row[i, m]
+
+
+@inlined
+def _levels_backward(codes: Ints, slope: Floats, gradient: Floats, by_row: Floats) -> None:
+    if len(slope) == 1:
+        for i in range(len(codes)):
+            one = slope[0, i]
+            for j in range(codes.shape[1]):
+                gradient[codes[i, j], 0] += one
+        return
+    for m in range(len(slope)):
+        for i in range(TILE_ROWS):
+            by_row[i, m] = slope[m, i]
+    for i in range(len(codes)):
         for j in range(codes.shape[1]):
-            for i in range(len(codes)):
-                eta[m, i] += beta[codes[i, j], m]
+            _add_row(gradient[codes[i, j]], by_row[i])
 
 
 @inlined
-def _levels_backward(codes: Ints, slope: Floats, gradient: Floats) -> None:
-    outputs = len(slope) if codes.shape[1] else 0
-    for quartet in range(outputs // 4):
-        m = 4 * quartet
-        for i in range(len(codes)):
-            a, b, c, d = slope[m, i], slope[m + 1, i], slope[m + 2, i], slope[m + 3, i]
-            for j in range(codes.shape[1]):
-                level = gradient[codes[i, j]]
-                sums = level[m] + a, level[m + 1] + b, level[m + 2] + c, level[m + 3] + d
-                level[m], level[m + 1], level[m + 2], level[m + 3] = sums
-    for m in range(outputs // 4 * 4, outputs):
-        for i in range(len(codes)):
-            a = slope[m, i]
-            for j in range(codes.shape[1]):
-                gradient[codes[i, j], m] += a
-
-
-@inlined
-def forward(block: Block, tile: int, centres: Floats, beta: Floats, eta: Floats) -> None:
+def forward(block: Block, tile: int, centres: Floats, beta: Floats, eta: Floats, by_row: Floats) -> None:
     """The tile's linear predictors, offset included."""
     first = tile * TILE_ROWS
     offset, codes = block.offset[first : first + TILE_ROWS], block.codes[first : first + TILE_ROWS]
@@ -100,7 +111,8 @@ def forward(block: Block, tile: int, centres: Floats, beta: Floats, eta: Floats)
             eta[m, i] += offset[i]
     _dense_forward(block.singles[tile], block.single_slots, centres, beta, eta)
     _dense_forward(block.doubles[tile], block.double_slots, centres, beta, eta)
-    _levels_forward(codes, beta, eta)
+    if codes.shape[1]:
+        _levels_forward(codes, beta, eta, by_row)
     starts = block.sparse_starts[first : first + TILE_ROWS + 1]
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):
@@ -109,7 +121,9 @@ def forward(block: Block, tile: int, centres: Floats, beta: Floats, eta: Floats)
 
 
 @inlined
-def backward(block: Block, tile: int, centres: Floats, slope: Floats, dense_sums: Floats, gradient: Floats) -> None:
+def backward(
+    block: Block, tile: int, centres: Floats, slope: Floats, dense_sums: Floats, gradient: Floats, by_row: Floats
+) -> None:
     """Adds features times slopes: the dense ones to `dense_sums` (outputs, dense slots, PARTIAL_SUMS)."""
     first = tile * TILE_ROWS
     for m in range(len(slope)):
@@ -119,7 +133,8 @@ def backward(block: Block, tile: int, centres: Floats, slope: Floats, dense_sums
         gradient[INTERCEPT, m] += total
     _dense_backward(block.singles[tile], block.single_slots, centres, slope, dense_sums)
     _dense_backward(block.doubles[tile], block.double_slots, centres, slope, dense_sums)
-    _levels_backward(block.codes[first : first + TILE_ROWS], slope, gradient)
+    if block.codes.shape[1]:
+        _levels_backward(block.codes[first : first + TILE_ROWS], slope, gradient, by_row)
     starts = block.sparse_starts[first : first + TILE_ROWS + 1]
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):

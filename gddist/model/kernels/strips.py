@@ -95,6 +95,23 @@ def add_dot(typing: Any, sums: Any, row: Any, a: Any, b: Any) -> Any:
 
 
 @_operation
+def add_run(typing: Any, into: Any, source: Any, first: Any, length: Any) -> Any:
+    """into[first : first + length] += source[first : first + length], in one step. `length` is a constant."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        run = ir.VectorType(ir.DoubleType(), length.literal_value).as_pointer()
+        starts = [
+            context.make_array(kind)(context, builder, arguments[n]).data for n, kind in enumerate((into, source))
+        ]
+        target, origin = (builder.bitcast(builder.gep(start, [arguments[2]]), run) for start in starts)
+        builder.store(builder.fadd(builder.load(target, align=8), builder.load(origin, align=8)), target, align=8)
+
+    return types.void(into, source, types.intp, length), generate
+
+
+@_operation
 def prefetch(typing: Any, array: Any, row: Any) -> Any:
     """Asks for array[row] to be brought into cache. A row past the end is harmless."""
 
