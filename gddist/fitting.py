@@ -18,21 +18,27 @@ from gddist.model.coordinates import Coordinates
 from gddist.model.fitted import FittedModel
 from gddist.model.objective import MeanLoss, Rows
 from gddist.model.structure import examine, structure_notices
-from gddist.optim.diagnosis import Diagnosis, diagnose
-from gddist.optim.gradient_descent import GradientDescent
+from gddist.optim.diagnosis import Case, Diagnosis, diagnose
 from gddist.optim.hessians import Hessians
+from gddist.optim.landscape import Landscape
 from gddist.optim.loop import descend
 from gddist.optim.method import Iterate, Method
 from gddist.optim.objective import Penalty, Point, Yardstick
 from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.referee import Referee
+from gddist.optim.remedies import Remedy, remedy
 from gddist.optim.stopping import Candidate, Rules
+from gddist.stepping import Enter, Stepping, check_stepping
+
+_TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 0.1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     l1: float
     l2: float
+    rate: float | None  # as given, or as the sweep started it
+    penalty: Penalty
     candidate: Candidate
     referee: Referee
 
@@ -48,10 +54,13 @@ class Fitting:
         self.loss = model.objective_loss
         self.coordinates = coordinates = Coordinates(dataset, model)
         self._check_size()
+        check_stepping(job, coordinates)
         self.objective = MeanLoss(rows, coordinates, self.loss)
         self._hessians = Hessians(self.objective)
         self.constant = starts.constant_model(rows, model)
-        self._yardstick = Yardstick(job.stop.tolerance or rules.default_tolerance(job), self.constant.cost)
+        self._yardstick = (
+            Yardstick(given, self.constant.cost) if (given := job.stop.tolerance) else self._default_yardstick()
+        )
         self.structure = examine(rows, model)
         self.frozen = self._frozen()
         self.holds_aliased = job.optimizer.method in ("auto", "lbfgs") or bool(model.standard_errors)
@@ -63,6 +72,7 @@ class Fitting:
         elif job.optimizer.init == "random":
             self._start = starts.random_start(coordinates, job.optimizer.seed)
         self.entries: list[Entry] = []
+        self.stepping: Stepping | None = None
 
     def _check_size(self) -> None:
         size = self.coordinates.size
@@ -83,19 +93,46 @@ class Fitting:
         return frozen
 
     def run(self, on_iteration: Callable[[int, Candidate], None]) -> None:
-        strengths = self._job.model.penalties
+        """`on_iteration` gets a candidate's number, and the candidate."""
+        numbers: dict[Candidate, int] = {}
+        method, strengths = self._job.optimizer.method, self._job.model.penalties
         penalties = [self.coordinates.penalty(l1, l2) for l1, l2 in strengths]
-        for (l1, l2), penalty, method in zip(strengths, penalties, self._methods(penalties), strict=True):
+
+        def report(candidate: Candidate) -> None:
+            on_iteration(numbers[candidate], candidate)
+
+        def entering(l1: float, l2: float, penalty: Penalty) -> Enter:
             stop = self._rules(penalised=bool(l1 or l2))
             referee = Referee(self.objective, stop, self._solver(penalty))
-            judges_itself = self._job.optimizer.method == "auto"
-            self.entries.append(
-                Entry(l1, l2, Candidate(method, stop, None if judges_itself else referee.best_cost), referee)
-            )
-        descend(self.objective, [entry.candidate for entry in self.entries], on_iteration)
+
+            def enter(descent: Method, rate: float | None) -> Candidate:
+                candidate = Candidate(descent, stop, None if method == "auto" else referee.best_cost)
+                numbers[candidate] = len(self.entries)
+                self.entries.append(Entry(l1, l2, rate, penalty, candidate, referee))
+                return candidate
+
+            return enter
+
+        enters = [entering(l1, l2, penalty) for (l1, l2), penalty in zip(strengths, penalties, strict=True)]
+        start = self._held(self._start) if self.holds_aliased else self._start
+        if method in ("gd", "sgd"):
+            self.stepping = Stepping(self._rows, self._job, self.coordinates, self.objective, start, self.constant.cost)
+            self.stepping.run(list(zip(penalties, enters, strict=True)), report)
+        else:
+            methods = self._quasi_newton(penalties, start)
+            descend(self.objective, [enter(one, None) for enter, one in zip(enters, methods, strict=True)], report)
+
+    def _default_yardstick(self) -> Yardstick:
+        if self._job.optimizer.method != "sgd":
+            return Yardstick(rules.default_tolerance(self._job), self.constant.cost)
+        # The model's own sampling error. A dispersion that isn't fixed is about twice the cost.
+        share = min(self.coordinates.size / self._rows.dataset.rows, _LOOSEST_SGD)
+        if self.loss.family.dispersion == "one":
+            return Yardstick(_TIGHTEST_SGD, self.constant.cost, min(share / 2, _LOOSEST_SGD * self.constant.cost))
+        return Yardstick(max(share, _TIGHTEST_SGD), self.constant.cost)
 
     def _rules(self, penalised: bool) -> Rules:
-        stop, dataset = self._job.stop, self._rows.dataset
+        stop, optimizer, dataset = self._job.stop, self._job.optimizer, self._rows.dataset
         may_separate = self.loss.family.targets == "labels" and not penalised
         return Rules(
             self._yardstick,
@@ -104,7 +141,10 @@ class Fitting:
             deadline=self._started + seconds(stop.max_time) if stop.max_time else None,
             # One wrongly labelled row would alone cost more than this.
             separable_below=math.log(2) * dataset.least_weight / dataset.weight * (1 - 1e-9) * may_separate,
-            rises_are_final=self.loss.constant_curvature,
+            rises_are_final=self.loss.constant_curvature
+            and optimizer.schedule == "constant"
+            and not optimizer.momentum,
+            stochastic=optimizer.method == "sgd",
         )
 
     def _constant_point(self) -> Point:
@@ -119,15 +159,8 @@ class Fitting:
             table = table - table[:, :1]
         return np.where(self.frozen, 0.0, table.ravel())
 
-    def _methods(self, penalties: list[Penalty]) -> list[Method]:
+    def _quasi_newton(self, penalties: list[Penalty], start: Floats) -> list[Method]:
         optimizer, objective, yardstick, frozen = self._job.optimizer, self.objective, self._yardstick, self.frozen
-        start = self._held(self._start) if self.holds_aliased else self._start
-        if optimizer.method == "gd":
-            assert optimizer.learning_rate
-            return [
-                GradientDescent(penalty, self.coordinates.frame(), start, optimizer.learning_rate)
-                for penalty in penalties
-            ]
         constant = self._constant_point()
         if optimizer.method == "lbfgs":
             return [QuasiNewton(objective, penalty, yardstick, frozen, start, constant[1]) for penalty in penalties]
@@ -153,22 +186,47 @@ class Fitting:
         return solver_from
 
     def chosen(self) -> Entry:
-        """The best on the validation rows. A diverged candidate drops out."""
+        """Of each penalty's rates, the one that got furthest; of those, the best on the validation rows."""
+        running = [
+            entry for entry in self.entries if entry.candidate.stopped_by not in ("rate_too_small", "rate_too_large")
+        ]
+        if self.stepping:
+            self.stepping.measure_exactly(
+                [entry.candidate for entry in running if entry.candidate.stopped_by != "divergence"]
+            )
 
-        def rank(entry: Entry) -> tuple[bool, float, float]:
+        def progress(entry: Entry) -> tuple[bool, bool, float]:
+            stopped_by = entry.candidate.stopped_by
+            if stopped_by == "divergence":
+                return True, True, entry.rate or 0.0
+            return (
+                False,
+                stopped_by != "tolerance",
+                entry.candidate.iterations if stopped_by == "tolerance" else entry.saved.cost,
+            )
+
+        def held_out(entry: Entry) -> tuple[bool, float, float]:
             validation_cost = np.nan_to_num(entry.saved.validation_cost, nan=math.inf)
             return entry.candidate.stopped_by == "divergence", float(validation_cost), -(entry.l1 + entry.l2)
 
-        return min(self.entries, key=rank)
+        by_penalty = ([e for e in running if (e.l1, e.l2) == strengths] for strengths in self._job.model.penalties)
+        return min((min(entries, key=progress) for entries in by_penalty), key=held_out)
 
-    def judge(self, entry: Entry) -> Diagnosis:
+    def judge(self, entry: Entry) -> tuple[Diagnosis, Remedy]:
         candidate, saved = entry.candidate, entry.saved
         distance, sure = candidate.distance, True
         if candidate.stopped_by not in ("tolerance", "divergence", "separation"):
             distance, sure = entry.referee.distance(saved)
-        return diagnose(
-            candidate, saved, distance, sure, candidate.stopped_by == "separation" or entry.referee.separable
-        )
+        separable = candidate.stopped_by == "separation" or entry.referee.separable
+
+        def landscape() -> Landscape | None:
+            optimum = entry.referee.optimum if entry.referee.optimum is not None else self._constant_point()[0]
+            return (
+                self.stepping.landscape(entry.penalty, saved.theta, optimum, self._hessians) if self.stepping else None
+            )
+
+        diagnosis = diagnose(case := Case(self._job, candidate, saved, distance, sure, separable, landscape))
+        return diagnosis, remedy(case, diagnosis.verdict)
 
     def raw_coefficients(self, entry: Entry) -> Floats:
         """In the data's units. Where many sets of coefficients are equally good, this picks the conventional one."""

@@ -46,6 +46,7 @@ def describe_data(rows: Rows, coordinates: Coordinates) -> dict[str, Any]:
         "validation_rows": dataset.validation_rows,
         "streamed_rows": dataset.streamed_rows,
         "free_coefficients": coordinates.size,
+        "lanes": dataset.lanes or None,
         "workers": len(rows.team.threads),
         "threads": sum(rows.team.threads),
     }
@@ -53,17 +54,20 @@ def describe_data(rows: Rows, coordinates: Coordinates) -> dict[str, Any]:
 
 def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
     dataset, entry = rows.dataset, fitting.chosen()
-    diagnosis, saved = fitting.judge(entry), entry.saved
+    (diagnosis, remedy), saved = fitting.judge(entry), entry.saved
     summary = {
         "verdict": diagnosis.verdict,
         "evidence": diagnosis.evidence,
-        "advice": diagnosis.advice,
-        "suggested": diagnosis.suggested,
+        "advice": remedy.advice,
+        "suggested": remedy.suggested,
         "estimated_gap": diagnosis.gap,
         **_describe_entry(entry),
         "candidate": fitting.entries.index(entry),
         "candidates": [_describe_entry(other) for other in fitting.entries],
     }
+    if isinstance(job.optimizer.learning_rate, str) and fitting.stepping:  # the rate that it ended on
+        summary["learning_rate"] = getattr(entry.candidate.method, "rate", None)
+    summary["iterations_needed"] = remedy.iterations_needed
     if diagnosis.verdict == "diverged":
         return Outcome(summary | {"passes": rows.passes})
     model = FittedModel(dataset.encoding, fitting.raw_coefficients(entry), fitting.constant.predictor)
@@ -95,7 +99,7 @@ def _describe_entry(entry: Entry) -> dict[str, Any]:
     return {
         "l1": entry.l1,
         "l2": entry.l2,
-        "learning_rate": saved.learning_rate,
+        "learning_rate": entry.rate,
         "stopped_by": candidate.stopped_by,
         "iterations": candidate.iterations,
         "cost": saved.cost,

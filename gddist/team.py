@@ -16,9 +16,10 @@ P = ParamSpec("P")
 class Workspace:
     """One job's threads and data on one worker."""
 
-    def __init__(self, threads: int, memory: int) -> None:
+    def __init__(self, threads: int, memory: int, scratch_folder: str) -> None:
         self.threads = threads
         self.memory = memory  # the limit on the whole process
+        self.scratch_folder = scratch_folder
         self._kept: dict[type, Any] = {}
         self._pool = ThreadPoolExecutor(max(threads - 1, 1), "gddist")
         self._closed = threading.Event()

@@ -97,7 +97,7 @@ class _Training:
         def record(number: int, candidate: Candidate) -> None:
             now, iteration, seconds = candidate.last, candidate.iterations, time.perf_counter() - started
             log(iteration, number, now, rows.passes, seconds)
-            report(number, iteration, now.cost, now.validation_cost, seconds)
+            report(number, iteration, now.logged_cost, now.validation_cost, seconds)
 
         with self._phase(
             "train", f"{plural(fitting.coordinates.size, 'coefficient')}, method {self._job.optimizer.method}"

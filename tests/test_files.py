@@ -1,6 +1,7 @@
 """Folders, partitions, filters, validation rows, and the answer's independence from how rows are stored."""
 
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ TEXTS = [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int1
 def stored_differently(data, rng, folder):
     cuts = np.sort(np.r_[0, rng.integers(0, len(data), rng.integers(0, 7)), len(data)])
     folder.mkdir()
-    for number, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for number, (start, stop) in enumerate(itertools.pairwise(cuts)):
         part, columns = data.slice(start, stop - start), {}
         for name in rng.permutation(data.column_names):
             column = part[name]

@@ -23,7 +23,8 @@ class Host:
 
     def __init__(self, key: str) -> None:
         worker = get_worker()
-        self._workspace = Workspace(worker.state.nthreads, worker.memory_manager.memory_limit or MEMORY_LIMIT)
+        memory = worker.memory_manager.memory_limit or MEMORY_LIMIT
+        self._workspace = Workspace(worker.state.nthreads, memory, worker.local_directory)
         self._caller = ThreadPoolExecutor(1, "gddist-call")  # Dask's one actor thread would queue every job's calls
         _in_this_process[key] = self._workspace
         weakref.finalize(self, self._workspace.close)

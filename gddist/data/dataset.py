@@ -1,7 +1,7 @@
 """Loads a job's data onto its workers. The driver gets back only summaries."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gddist import notices
 from gddist.data import holding, probes
 from gddist.data.catalog import Catalog, open_catalog
 from gddist.data.encoding import Encoding
+from gddist.data.lanes import automatic_lanes, deal_lanes
 from gddist.data.reader import Reader
 from gddist.data.recipe import Recipe
 from gddist.data.roles import Roles, check_kinds
@@ -52,6 +53,7 @@ class Dataset:
     sample_rows: int
     sample_weight: float
     streamed_rows: int
+    lanes: int  # 0 unless the method is sgd
     notices: list[Notice]
 
 
@@ -85,12 +87,18 @@ def load(team: Team, job: Job, planned: Plan) -> Dataset:
     catalog = planned.catalog
     recipe, number_deviations = probes.with_edges_and_fills(team, catalog, job, planned.recipe)
     training, validation = Survey(recipe), Survey(recipe)
+    lanes = automatic_lanes(catalog.rows) if job.optimizer.lanes == "auto" else job.optimizer.lanes
+    lanes *= job.optimizer.method == "sgd"
     for files in filter(None, (catalog, planned.validation_catalog)):
         split = job.data.validation if files is catalog else None
         reader = Reader.of(files, recipe.columns(validation=split), recipe.filter, recipe.row_bytes)
         source = holding.Source(reader, recipe, split, job.optimizer.seed, all_held_out=files is not catalog)
-        shares = plan_shards(files, recipe.row_bytes, team)
-        for trained, held_out in team.assign(holding.load, shares, source, _sample_stride(catalog.rows, recipe)):
+        if lanes:
+            dealt = deal_lanes(files, recipe.row_bytes, lanes, team.threads)
+            shares = [(shards, replace(source, deal=deal)) for shards, deal in dealt]
+        else:
+            shares = [(shards, source) for shards in plan_shards(files, recipe.row_bytes, team)]
+        for trained, held_out in team.assign(holding.load, shares, _sample_stride(catalog.rows, recipe)):
             training.absorb(trained)
             validation.absorb(held_out)
     counts = training.counts
@@ -110,7 +118,7 @@ def load(team: Team, job: Job, planned: Plan) -> Dataset:
     return Dataset(
         encoding, statistics, training.rows, training.weight, training.least_weight, float(training.largest_offset),
         validation.rows, validation.weight, training.exposure, validation.exposure,
-        int(sampled), sample_weight, int(streamed), found,
+        int(sampled), sample_weight, int(streamed), lanes, found,
     )  # fmt: skip
 
 

@@ -3,20 +3,22 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import psutil
 import pyarrow as pa
 
-from gddist.arrays import Mask
+from gddist.arrays import Ints, Mask
 from gddist.data.block import Block, weights_or_ones
 from gddist.data.draft import Draft, Rows
 from gddist.data.encoding import Encoding
 from gddist.data.footers import KeptFooters
+from gddist.data.lanes import Deal
 from gddist.data.reader import Reader
 from gddist.data.recipe import Recipe
 from gddist.data.scan import batches_of
+from gddist.data.scratch import Scratch
 from gddist.data.shards import Shard, shard_rows
 from gddist.data.survey import Survey
 from gddist.job.schema import Validation
@@ -32,6 +34,14 @@ _DECODING_COST = 20  # against a pass over the same rows in memory
 _ONE_THREAD_BYTES = 1 << 19  # below this, waking a thread takes longer than the work
 
 
+class Part(NamedTuple):
+    """Some of a batch's rows, which become one block."""
+
+    rows: Mask
+    held_out: bool
+    lanes: Ints | None  # of each tile, for sgd
+
+
 @dataclass(frozen=True)
 class Source:
     """How to get training and validation rows from a catalog's shards."""
@@ -41,83 +51,87 @@ class Source:
     validation: Validation | None
     seed: int
     all_held_out: bool = False
+    deal: Deal | None = None
 
-    def parts(self, workspace: Workspace, shard: Shard) -> Iterator[tuple[Rows, list[tuple[Mask, bool]]]]:
+    def parts(self, workspace: Workspace, shard: Shard) -> Iterator[tuple[Rows, list[Part]]]:
         for batch in batches_of(workspace, self.reader, shard):
-            rows = Rows(batch, self.recipe)
-            yield rows, [(mask, held or self.all_held_out) for mask, held in rows.split(self.validation, self.seed)]
+            rows, parts = Rows(batch, self.recipe), []
+            for mask, held_out in rows.split(self.validation, self.seed):
+                own, lanes = self.deal.cut(shard, int(batch.row_ids[0]), mask) if self.deal else (mask, None)
+                parts += [Part(own, held_out or self.all_held_out, lanes)] if own.any() else []
+            yield rows, parts
 
 
 @dataclass
-class _Streamed:
+class _LoadedShard:
     workspace: Workspace
     source: Source
     shard: Shard
+    drafts: list[tuple[Draft, bool]] | None = field(default_factory=list)  # None: it is over the budget
+    sample: list[tuple[Draft, bool]] = field(default_factory=list)
+    lanes: list[Ints | None] = field(default_factory=list)  # of each training block
 
     def __iter__(self) -> Iterator[HeldBlock]:
+        """Reads it again."""
         encoding = self.workspace.kept(Holding).encoding
         for rows, parts in self.source.parts(self.workspace, self.shard):
-            yield from ((encoding.finish(rows.draft(mask)), held_out) for mask, held_out in parts)
-
-
-@dataclass
-class _Load:
-    """What one thread has loaded."""
-
-    training: Survey
-    validation: Survey
-    kept: list[tuple[Draft, bool]] = field(default_factory=list)
-    sample: list[tuple[Draft, bool]] = field(default_factory=list)
-    streamed: list[_Streamed] = field(default_factory=list)
+            yield from ((encoding.finish(rows.draft(part.rows)), part.held_out) for part in parts)
 
 
 class Holding:
     encoding: Encoding
 
     def __init__(self) -> None:
-        self.loads: list[_Load] = []
+        self.loaded: list[_LoadedShard] = []
         self.hands: dict[bool, list[list[Iterable[HeldBlock]]]] = {}  # by whether they hold the sample
+        self.dealt: list[tuple[Block, Ints]] = []  # for sgd: the training blocks in order, with their tiles' lanes
+        self.scratches: list[Scratch] = []
+
+    def release(self) -> None:
+        for scratch in self.scratches:
+            scratch.release()
 
 
-def load(workspace: Workspace, shards: Sequence[Shard], source: Source, sample_stride: int) -> tuple[Survey, Survey]:
+def load(workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_stride: int) -> tuple[Survey, Survey]:
     """Surveys the training and the validation rows. Every `sample_stride`th row also joins the sample, if not 0."""
+    shards, source = share
     hands = deal(shards, shard_rows, workspace.threads)
     needed = psutil.Process().memory_info().rss + _KERNEL_BYTES + _THREAD_BYTES * len(hands)
     budget = (workspace.memory * _BUDGET_SHARE - needed) / max(len(hands), 1)
-    loads = workspace.spread(lambda hand: _load_hand(workspace, hand, source, sample_stride, budget), hands)
-    workspace.kept(Holding).loads += loads
+
+    def load_hand(hand: Iterator[Shard]) -> tuple[list[_LoadedShard], Survey, Survey]:
+        surveys, loaded, left = (Survey(source.recipe), Survey(source.recipe)), [], budget
+        for shard in hand:
+            loaded.append(_LoadedShard(workspace, source, shard))
+            left -= _load_shard(loaded[-1], surveys, sample_stride, left)
+        return loaded, *surveys
+
     training, validation = Survey(source.recipe), Survey(source.recipe)
-    for one in loads:
-        training.absorb(one.training)
-        validation.absorb(one.validation)
+    for loaded, trained, held_out in workspace.spread(load_hand, hands):
+        workspace.kept(Holding).loaded += loaded
+        training.absorb(trained)
+        validation.absorb(held_out)
     return training, validation
 
 
-def _load_hand(workspace: Workspace, shards: Iterator[Shard], source: Source, stride: int, budget: float) -> _Load:
-    loaded = _Load(Survey(source.recipe), Survey(source.recipe))
-    for shard in shards:
-        kept: list[tuple[Draft, bool]] | None = []
-        size = 0
-        for rows, parts in source.parts(workspace, shard):
-            loaded.training.counts += rows.counts
-            loaded.training.matched += rows.read
-            for mask, held_out in parts:
-                draft = rows.draft(mask)
-                (loaded.validation if held_out else loaded.training).add(draft)
-                if stride and not held_out and (sampled := mask & _every(stride, rows)).any():
-                    loaded.sample.append((rows.draft(sampled), False))
-                    budget -= loaded.sample[-1][0].nbytes
-                size += draft.nbytes
-                if kept is not None and size <= budget:
-                    kept.append((draft, held_out))
-                else:
-                    kept = None
-        if kept is None:
-            loaded.streamed.append(_Streamed(workspace, source, shard))
-        else:
-            loaded.kept += kept
-            budget -= size
-    return loaded
+def _load_shard(loaded: _LoadedShard, surveys: tuple[Survey, Survey], stride: int, budget: float) -> int:
+    """Returns the bytes that it keeps."""
+    size, source = 0, loaded.source
+    for rows, parts in source.parts(loaded.workspace, loaded.shard):
+        if not source.deal or source.deal.tells_of(loaded.shard):
+            surveys[0].counts += rows.counts
+            surveys[0].matched += rows.read
+        for mask, held_out, lanes in parts:
+            surveys[held_out].add(draft := rows.draft(mask))
+            if stride and not held_out and (sampled := mask & _every(stride, rows)).any():
+                loaded.sample.append((rows.draft(sampled), False))
+            loaded.lanes += [] if held_out else [lanes]
+            size += draft.nbytes
+            if loaded.drafts is not None and size <= budget:
+                loaded.drafts.append((draft, held_out))
+            else:
+                loaded.drafts = None
+    return sum(draft.nbytes for draft, _ in (loaded.drafts or []) + loaded.sample)
 
 
 def _every(stride: int, rows: Rows) -> Mask:
@@ -127,35 +141,48 @@ def _every(stride: int, rows: Rows) -> Mask:
 
 
 def finish(workspace: Workspace, encoding: Encoding) -> tuple[int, int, float]:
-    """Readies the blocks. Returns how many rows will be read again at each pass, and the sample's rows and weight."""
+    """Readies the blocks. Returns how many rows are beyond the budget, and the sample's rows and weight."""
     holding = workspace.kept(Holding)
-    holding.encoding = encoding
-    loads, holding.loads = holding.loads, []
+    holding.encoding, shards = encoding, sorted(holding.loaded, key=lambda loaded: loaded.shard.number)
+    holding.loaded = []
 
     def finished(drafts: list[tuple[Draft, bool]]) -> list[HeldBlock]:
-        blocks = []
-        while drafts:  # popped, so that each draft's own codes are freed as it goes
-            draft, held_out = drafts.pop()
-            blocks.append((encoding.finish(draft), held_out))
-        return blocks[::-1]
+        blocks = [(encoding.finish(draft), held_out) for draft, held_out in drafts]
+        drafts.clear()
+        return blocks
 
-    def finish_hand(hand: Iterator[_Load]) -> tuple[list[HeldBlock], list[HeldBlock]]:
-        done = [(finished(one.kept), finished(one.sample)) for one in hand]
-        return [block for kept, _ in done for block in kept], [block for _, sample in done for block in sample]
+    def finish_hand(hand: Iterator[_LoadedShard]) -> dict[int, tuple[list[HeldBlock], list[HeldBlock]]]:
+        return {id(one): (finished(one.drafts or []), finished(one.sample)) for one in hand}
 
-    done = workspace.spread(finish_hand, deal(loads, lambda one: len(one.kept), workspace.threads))
-    kept, sample = ([block for hand in done for block in hand[n]] for n in range(2))
-    streamed = [part for one in loads for part in one.streamed]
-    row_cost = _DECODING_COST * encoding.recipe.row_bytes
-    holding.hands = {
-        False: _hands(workspace, kept, [(row_cost * part.shard.rows, part) for part in streamed]),
-        True: _hands(workspace, sample, []),
-    }
-    if not streamed:
+    hands = deal(shards, lambda one: one.shard.rows, workspace.threads)
+    blocks = {key: value for hand in workspace.spread(finish_hand, hands) for key, value in hand.items()}
+    kept, sample = ([block for one in shards for block in blocks[id(one)][n]] for n in range(2))
+    beyond = [one for one in shards if one.drafts is None]
+    streamed: list[Unit] = [(_DECODING_COST * encoding.recipe.row_bytes * one.shard.rows, one) for one in beyond]
+    if shards and shards[0].source.deal:
+        streamed = _deal(workspace, shards, beyond, {key: own for key, (own, _) in blocks.items()})
+    holding.hands = {False: _hands(workspace, kept, streamed), True: _hands(workspace, sample, [])}
+    if not beyond or holding.scratches:
         workspace.kept(KeptFooters).pickles.clear()
         pa.default_memory_pool().release_unused()
     sample_weight = sum(float(weights_or_ones(block.weight, block.rows).sum()) for block, _ in sample)
-    return sum(part.shard.rows for part in streamed), sum(block.rows for block, _ in sample), sample_weight
+    told = [one for one in beyond if not one.source.deal or one.source.deal.tells_of(one.shard)]
+    return sum(one.shard.rows for one in told), sum(block.rows for block, _ in sample), sample_weight
+
+
+def _deal(
+    workspace: Workspace, shards: list[_LoadedShard], beyond: list[_LoadedShard], kept: dict[int, list[HeldBlock]]
+) -> list[Unit]:
+    """Lists the training blocks for sgd, with those beyond the budget moved to the worker's disk."""
+    holding, hands = workspace.kept(Holding), deal(beyond, lambda one: one.shard.rows, workspace.threads)
+    holding.scratches = workspace.spread(
+        lambda hand: Scratch(workspace.scratch_folder, itertools.chain.from_iterable(hand)), hands
+    )
+    training = {key: (block for block, held_out in blocks if not held_out) for key, blocks in kept.items()}
+    for hand, scratch in zip(hands, holding.scratches, strict=True):
+        training |= dict.fromkeys(map(id, hand), (block for block, held_out in scratch.blocks if not held_out))
+    holding.dealt = [(next(training[id(one)]), lanes) for one in shards for lanes in one.lanes if lanes is not None]
+    return [(sum(block.nbytes for block, _ in scratch.blocks), scratch) for scratch in holding.scratches]
 
 
 def _hands(workspace: Workspace, blocks: list[HeldBlock], streamed: list[Unit]) -> list[list[Iterable[HeldBlock]]]:

@@ -46,7 +46,10 @@ def shard_rows(shard: Shard) -> int:
 
 def plan_shards(catalog: Catalog, row_bytes: int, team: Team) -> list[list[Shard]]:
     """Each worker's shards."""
-    threads = sum(team.threads)
+    return share_out(cut_shards(catalog, row_bytes, sum(team.threads)), shard_rows, team.threads)
+
+
+def cut_shards(catalog: Catalog, row_bytes: int, threads: int) -> list[Shard]:
     goal = min(_SHARD_BYTES / row_bytes, catalog.rows / max(_FEWEST_SHARDS, _SHARDS_PER_THREAD * threads))
     # To reach the middle of a row group, a reader decodes all before it. So only split one that would idle threads.
     longest = max(math.ceil(catalog.rows / threads), _LEAST_SPLIT_BYTES // row_bytes)
@@ -58,7 +61,7 @@ def plan_shards(catalog: Catalog, row_bytes: int, team: Team) -> list[list[Shard
             filled = 0
         runs[-1].append(piece)
         filled += piece.rows
-    return share_out([Shard(number, tuple(run)) for number, run in enumerate(runs)], shard_rows, team.threads)
+    return [Shard(number, tuple(run)) for number, run in enumerate(runs)]
 
 
 def _pieces(catalog: Catalog, longest: int) -> list[Piece]:

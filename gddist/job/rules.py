@@ -8,17 +8,26 @@ from gddist.job.schema import Job
 from gddist.model.losses import FAMILIES
 
 _MAX_ITERATIONS = {"auto": 5_000, "lbfgs": 10_000, "gd": 100_000}
-_METHOD_KEYS = {"learning_rate": ("gd",)}
+_SGD_PASSES = 100
+_SCHEDULES = {"gd": "constant", "sgd": "inverse_sqrt"}
+_METHOD_KEYS = dict.fromkeys(["learning_rate", "schedule", "momentum"], ("gd", "sgd"))
+_METHOD_KEYS |= dict.fromkeys(["batch_size", "shuffle", "average", "lanes"], ("sgd",))
 
 
 def default_tolerance(job: Job) -> float:
     return 1e-10 if FAMILIES[job.model.loss].curved else 1e-6
 
 
+def default_stops(job: Job) -> dict[str, float]:
+    if job.optimizer.method == "sgd":  # whose tolerance depends on the data
+        return {} if job.stop.max_iterations is not None or job.stop.max_time else {"max_passes": _SGD_PASSES}
+    return {"max_iterations": _MAX_ITERATIONS[job.optimizer.method], "tolerance": default_tolerance(job)}
+
+
 def with_defaults(job: Job) -> Job:
-    defaults = {"tolerance": default_tolerance(job), "max_iterations": _MAX_ITERATIONS[job.optimizer.method]}
-    stop = job.stop.model_copy(update=defaults | job.stop.model_dump(exclude_none=True))
-    return job.model_copy(update={"stop": stop})
+    stop = job.stop.model_copy(update=default_stops(job) | job.stop.model_dump(exclude_none=True))
+    schedule = job.optimizer.schedule or _SCHEDULES.get(job.optimizer.method)
+    return job.model_copy(update={"stop": stop, "optimizer": job.optimizer.model_copy(update={"schedule": schedule})})
 
 
 def _idle_keys(job: Job) -> Iterator[tuple[str, str, str]]:
@@ -49,17 +58,33 @@ def conflicts(job: Job) -> Iterator[tuple[str, str]]:
         section = getattr(job, name)
         if getattr(section, key) != type(section).model_fields[key].default:
             yield f"{name}.{key}", f"{reason}. Remove it."
-    if job.optimizer.method == "gd" and job.optimizer.learning_rate is None:
-        yield "optimizer.learning_rate", "is needed by method gd. Give a number, such as 0.1."
+    optimizer = job.optimizer
+    if optimizer.learning_rate == "line_search" and optimizer.method == "sgd":
+        yield "optimizer.learning_rate", "can be line_search only for method gd. Use auto."
+    elif optimizer.learning_rate == "line_search" and (
+        optimizer.momentum or optimizer.schedule not in (None, "constant")
+    ):
+        yield "optimizer.learning_rate", "line_search sets every step itself. Remove momentum and schedule."
     yield from _model_conflicts(job)
     yield from _column_conflicts(job)
+
+
+def switch_to_auto(job: Job) -> dict[str, Any]:
+    """The overrides that make a job's method auto."""
+    fields = type(job.optimizer).model_fields
+    changed = [key for key in _METHOD_KEYS if getattr(job.optimizer, key) != fields[key].default]
+    return {"optimizer.method": "auto"} | {f"optimizer.{key}": fields[key].default for key in changed}
 
 
 def _model_conflicts(job: Job) -> Iterator[tuple[str, str]]:
     model, family = job.model, FAMILIES[job.model.loss]
     listed = "model.l1" if len(model.l1) > 1 else "model.l2"
-    if len(model.l1) * len(model.l2) > limits.CANDIDATES:
-        yield listed, f"makes more than {limits.CANDIDATES} candidates. Shorten the lists, or split the job."
+    rates = len(given) if isinstance(given := job.optimizer.learning_rate, tuple) else 1
+    if len(model.l1) * len(model.l2) * rates > limits.CANDIDATES:
+        yield (
+            "optimizer.learning_rate" if rates > 1 else listed,
+            f"makes more than {limits.CANDIDATES} candidates. Shorten the lists, or split the job.",
+        )
     elif len(model.penalties) > 1 and not job.data.validation:
         yield listed, "is a list, so it needs data.validation (such as 0.1) to choose on."
     if model.standard_errors:
@@ -90,7 +115,7 @@ def applicable_settings(job: Job) -> dict[str, Any]:
         del settings[section][key]
     if job.data.validation:
         settings["data"]["validation"] = job.data.validation.model_dump(mode="json", exclude_defaults=True)
-    for section, key in (("data", "path"), ("model", "l1"), ("model", "l2")):
-        if len(settings[section][key]) == 1:
+    for section, key in (("data", "path"), ("model", "l1"), ("model", "l2"), ("optimizer", "learning_rate")):
+        if len(settings[section].get(key, ())) == 1:
             (settings[section][key],) = settings[section][key]
     return settings

@@ -1,6 +1,7 @@
 """The job file as frozen models: the one source of its keys, types and defaults."""
 
 import itertools
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -80,6 +81,13 @@ Bins = Annotated[Annotated[Count, Field(ge=2, le=limits.BINS), _ONE] | Annotated
 Test = Annotated[tuple[Operator, Operand], AfterValidator(fitting_operand)]
 PositiveLabel = Annotated[Annotated[Operand, _ONE] | Annotated[Test, _LIST], _BY_SHAPE]
 Strengths = Annotated[Many[NonNegative], Field(min_length=1)]
+_BY_WORD = Discriminator(lambda value: "<word>" if isinstance(value, str) and value[:1].isalpha() else "<one>")
+_WORD = Tag("<word>")
+Rates = Annotated[
+    Annotated[AnyCase[Literal["auto", "line_search"]], _WORD] | Annotated[Many[Positive], Field(min_length=1), _ONE],
+    _BY_WORD,
+]
+Lanes = Annotated[Annotated[AnyCase[Literal["auto"]], _WORD] | Annotated[Count, Field(le=limits.LANES), _ONE], _BY_WORD]
 
 
 class Validation(Section):
@@ -91,7 +99,9 @@ class Validation(Section):
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, value: Any) -> Any:
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) or (
+            isinstance(value, str) and re.fullmatch(r"[\d.,]*[.,%][\d%]*", value) and value.strip(".")
+        ):
             return {"fraction": value}
         return {"path": value} if isinstance(value, str | list | tuple) else value
 
@@ -149,8 +159,14 @@ class Model(Section):
 
 
 class Optimizer(Section):
-    method: AnyCase[Literal["auto", "gd", "lbfgs"]] = "auto"
-    learning_rate: Positive | None = None
+    method: AnyCase[Literal["auto", "gd", "sgd", "lbfgs"]] = "auto"
+    learning_rate: Rates = "auto"
+    schedule: AnyCase[Literal["constant", "inverse", "inverse_sqrt"]] | None = None
+    momentum: Annotated[NonNegative, Field(lt=1)] = 0.0
+    batch_size: Count = 1
+    shuffle: bool = True
+    average: bool = True
+    lanes: Lanes = "auto"
     init: Annotated[Text, BeforeValidator(_start)] = "zeros"
     seed: Whole = 0
 

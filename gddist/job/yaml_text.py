@@ -18,6 +18,7 @@ _NAME_KEYS |= {"group", "output"}
 _COMPARING_KEYS = {"filter", "where", "positive"}
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs.",
+    "'`'": "Remove the Markdown fence.",
     "alias": "Put a pattern that starts with * in quotes.",
     "escape": "Put a Windows path in single quotes.",
     "'>'": "Put an operator in quotes.",
@@ -91,6 +92,8 @@ def parse(text: bytes | str, source: str, key: Key = ()) -> Document:
     except MarkedYAMLError as error:
         mark, problem = error.problem_mark or error.context_mark, " ".join(filter(None, [error.context, error.problem]))
         hint = next((hint for sign, hint in _HINTS.items() if sign in problem), "")
+        if "\N{NO-BREAK SPACE}" in (text if isinstance(text, str) else text.decode(errors="replace")):
+            hint = "The text has a no-break space, as pasted text often does. Retype it as a plain space."
         raise InvalidInput(f"{source}, line {mark.line + 1}: not valid YAML: {problem}. {hint}".rstrip()) from None
     except YAMLError:
         raise InvalidInput(f"{source} is not UTF-8 text. Save it as UTF-8.") from None

@@ -6,7 +6,7 @@ from gddist.arrays import Floats, Ints, Mask
 from gddist.data.block import INTERCEPT
 from gddist.data.dataset import Dataset
 from gddist.job.schema import Model
-from gddist.optim.gradient_descent import Frame
+from gddist.optim.frame import Frame
 from gddist.optim.objective import Penalty
 
 
@@ -72,13 +72,13 @@ class Coordinates:
         per_unit[: self.intercepts] = 0
         return Penalty(l1 * per_unit, l2 * per_unit**2)
 
-    def frame(self) -> Frame | None:
-        """The job's own coordinates, or None if they are these."""
+    def frame(self, centre_sparse: bool) -> Frame:
+        """The job's own coordinates."""
         statistics, shift = self._statistics, np.zeros(self.slots)
         if self._model.standardize:  # sparse columns, which the kernels leave uncentred
             shift[len(self.centres) :] = -(statistics.means / statistics.deviations)[len(self.centres) :]
-            shift *= self._model.intercept
-            return Frame(np.ones(self.size), self.spread(shift), self.intercepts) if shift.any() else None
+            shift *= self._model.intercept and centre_sparse
+            return Frame(np.ones(self.size), self.spread(shift), self.intercepts, same=not shift.any())
         shift[: len(self.centres)] = self.centres
         return Frame(self.spread(statistics.deviations), self.spread(shift), self.intercepts)
 

@@ -53,6 +53,13 @@ class Loss:
         slopes = {"delta": self.setting, "quantile": 2 * self.setting * (1 - self.setting)}
         return slopes.get(self.family.setting or "", 1.0)
 
+    def typical_curvature(self, mean_target: float, constant_cost: float) -> float:
+        """At the constant model, roughly."""
+        if self.family.kinked:
+            return self.typical_slope / (self.first_width(constant_cost) or 1.0)
+        power = self.variance_power
+        return 0.25 if power is None else 1.0 if power == 0 else float(mean_target ** (2 - power))
+
     def first_width(self, constant_cost: float) -> float:
         return max(constant_cost / self.typical_slope, self.least_width) * self.family.kinked
 

@@ -102,14 +102,13 @@ class MeanLoss:
         classes, terms = self._coordinates.classes, self._rows.dataset.encoding.recipe.terms
         dense, size = len(self._coordinates.centres), len(self._head) * classes
         entries: int = sum(term.stored_values or 1 for term in terms if not term.dense)
-        rows: float = max(
-            min(_SKETCH_ROWS, _SKETCH_PRODUCTS / (dense * classes) ** 2), _SKETCH_ROWS_PER_COEFFICIENT * size
-        )
+        affordable = min(_SKETCH_ROWS, int(_SKETCH_PRODUCTS / (dense * classes) ** 2))
+        rows = max(affordable, _SKETCH_ROWS_PER_COEFFICIENT * size)
         rows = self._count if self._count <= 2 * rows else rows
         # In nanoseconds, roughly.
         one_pass = 2e6 + self._count * classes * (2 + 0.15 * dense + entries)
         one_row = 2 * dense + classes**2 * (0.03 * dense**2 + entries * (dense / 2 + entries)) if size else 0
-        return int(rows), 1 + (self._count * 10 + rows * one_row + 0.01 * size**3) / one_pass
+        return rows, 1 + (self._count * 10 + rows * one_row + 0.01 * size**3) / one_pass
 
     def hessian(self, point: Point, exact: bool = False, weighting: Weighting = "curvature") -> Hessian:
         self._count_pass()

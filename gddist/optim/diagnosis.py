@@ -1,15 +1,44 @@
-"""The verdict on a finished run, its evidence, and what to change."""
+"""The verdict on a finished run, and its evidence."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from gddist.job.schema import Job
+from gddist.optim.landscape import Landscape
 from gddist.optim.method import Iterate
 from gddist.optim.stopping import Candidate
 
 _RECENT = 30
-_SEPARABLE_L2 = 1e-4
+_WILD = 0.5  # of the constant model's cost: more than sampling adds to sgd's running loss
+
+
+@dataclass(frozen=True)
+class Case:
+    job: Job
+    candidate: Candidate
+    saved: Iterate
+    distance: float | None  # of the saved model, above the best cost
+    sure: bool  # otherwise `distance` is only a lower bound
+    separable: bool
+    survey: Callable[[], Landscape | None]
+
+    @cached_property
+    def landscape(self) -> Landscape | None:
+        return self.survey()
+
+    @property
+    def allowance(self) -> float:
+        """How far above the best cost would count as converged."""
+        best = (
+            self.saved.cost - self.distance
+            if self.distance is not None
+            else self.candidate.rules.yardstick.constant_cost
+        )
+        return self.candidate.rules.yardstick.allowance(best, 1e-14 * best)
 
 
 @dataclass(frozen=True)
@@ -17,48 +46,84 @@ class Diagnosis:
     verdict: str
     gap: float | None
     evidence: str
-    advice: str
-    suggested: dict[str, Any] = field(default_factory=dict)
 
 
-def diagnose(candidate: Candidate, saved: Iterate, distance: float | None, sure: bool, separable: bool) -> Diagnosis:
-    """`distance` is the saved model's above the best cost. Unless `sure`, it is only a lower bound."""
-    yardstick, rate, iterations = candidate.rules.yardstick, saved.learning_rate, candidate.iterations
+def diagnose(case: Case) -> Diagnosis:
+    candidate, saved, distance = case.candidate, case.saved, case.distance
+    yardstick = candidate.rules.yardstick
     if candidate.stopped_by == "divergence":
-        evidence = (
-            f"The cost went from {candidate.costs[0]:.4g} to {candidate.costs[-1]:.4g} by iteration {iterations:,}."
-        )
-        if np.isnan(rate):
-            return Diagnosis("diverged", None, evidence, "The cost overflows. Rescale the target or the offset.")
+        last = f"{candidate.costs[-1]:.4g}" if math.isfinite(candidate.costs[-1]) else "overflow"
         return Diagnosis(
             "diverged",
             None,
-            evidence,
-            "The learning rate is too large: lower it.",
-            {"optimizer.learning_rate": rate / 10},
+            f"The cost grew from {candidate.costs[0]:.4g} to {last} by iteration {candidate.iterations:,}.",
+        )
+    if case.separable:
+        return Diagnosis(
+            "separable", None, "Some coefficients fit every label, and scaling them up lowers the cost without end."
         )
     within = distance is not None and distance <= yardstick.allowance(saved.cost, saved.rounding)
-    gap = None if distance is None or (within and not sure) else yardstick.gap(distance, saved.cost)
-    if separable:
-        evidence = "Some coefficients fit every label, and scaling them up lowers the cost without end."
-        advice = "Add a penalty to get a finite optimum, and check that no feature leaks the label."
-        return Diagnosis("separable", None, evidence, advice, {"model.l2": _SEPARABLE_L2})
+    gap = None if distance is None or (within and not case.sure) else yardstick.gap(distance, saved.cost)
     if candidate.stopped_by == "patience":
         evidence = f"The validation cost was lowest at iteration {candidate.best_iteration:,}, whose model is saved."
-        return Diagnosis("early_stopped", gap, evidence, "Nothing to change.")
-    if within and sure:
-        return Diagnosis(
-            "converged", gap, f"The cost is within {gap:.1g} of its minimum, relative.", "Nothing to change."
-        )
-    rises = int((np.diff(candidate.costs[-_RECENT - 1 :]) > saved.rounding).sum())
-    if rises > 1 and not np.isnan(rate):
-        evidence = f"The cost rose at {rises} of the last {min(_RECENT, iterations)} iterations."
-        return Diagnosis(
+        return Diagnosis("early_stopped", gap, evidence)
+    if within and case.sure:
+        return Diagnosis("converged", gap, f"The cost is within {max(gap or 0, 1e-16):.1e} of its minimum, relative.")
+    short = (
+        "an unknown way"
+        if gap is None
+        else ("" if case.sure else "at least ") + (f"{gap:.1%}" if gap >= 1e-3 else f"{gap:.1e}")
+    )
+    unsettled = (
+        _noise(case) if candidate.rules.stochastic else _rises(case) if case.job.optimizer.method == "gd" else None
+    )
+    if unsettled:
+        return Diagnosis(unsettled[0], gap, f"{unsettled[1]} It ended {short} above its minimum.")
+    return Diagnosis("slow", gap, f"Stopped by {candidate.stopped_by}, with the cost still {short} above its minimum.")
+
+
+def _rises(case: Case) -> tuple[str, str] | None:
+    costs, optimizer = np.asarray(case.candidate.costs), case.job.optimizer
+    rose = np.diff(costs) > case.saved.rounding
+    recent = rose[-_RECENT:]
+    # A cycle of two steps can hold one cost, so a rate past the limit counts even if the curve has gone flat.
+    beyond = case.landscape and case.saved.learning_rate > case.landscape.limit(optimizer.momentum)
+    if isinstance(optimizer.learning_rate, str) or (optimizer.momentum and case.landscape and not beyond):
+        return None  # momentum makes a stable cost swing too
+    if recent.sum() > 1 or (recent.any() and beyond):
+        first = int(rose.argmax()) + 1
+        return (
             "oscillating",
-            gap,
-            evidence,
-            "The learning rate is too large: lower it.",
-            {"optimizer.learning_rate": rate / 10},
+            f"The cost rose at {recent.sum()} of the last {len(recent)} iterations, first at {first:,}.",
         )
-    evidence = f"Stopped by {candidate.stopped_by}" + (f", {gap:.2g} above the minimum, relative." if gap else ".")
-    return Diagnosis("slow", gap, evidence, "Let it run longer.", {f"stop.{candidate.stopped_by}": None})
+    if beyond and case.candidate.method.zigzags():  # type: ignore[attr-defined]
+        return "oscillating", "Each step undoes the one before it."
+    return None
+
+
+def _noise(case: Case) -> tuple[str, str] | None:
+    candidate, distance = case.candidate, case.distance
+    if distance is None or candidate.iterations < 2:
+        return None
+    best, costs = case.saved.cost - distance, np.asarray(candidate.costs)
+    recent = costs[1:][-max(min(_RECENT, len(costs) // 2), 2) :]
+    running = float(np.median(recent))
+    if running - best > _WILD * candidate.rules.yardstick.constant_cost and running > min(
+        costs[0], 2 * case.saved.cost
+    ):
+        return (
+            "oscillating",
+            f"The running loss is about {running:.3g}, where the minimum is {best:.3g}: the steps overshoot.",
+        )
+    # Without noise, the steps taken so far would have covered this much of the way.
+    if landscape := case.landscape:
+        left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * case.candidate.method.travel))  # type: ignore[attr-defined]
+        levelled = left < distance / 4
+    else:
+        earlier = [cost for iteration, cost in candidate.checks if 0 < iteration <= candidate.iterations / 2]
+        levelled = bool(earlier) and earlier[-1] - best < 1.2 * distance
+    return (
+        ("noisy", "The steps have been long enough to reach the minimum, and their own noise holds the cost up.")
+        if levelled
+        else None
+    )

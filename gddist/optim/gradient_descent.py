@@ -1,73 +1,94 @@
-"""Batch gradient descent: θ ← θ − rate · ∇J, and with l1 the proximal form of that."""
+"""Batch gradient descent: θ ← θ − rate · ∇J, with momentum if asked, and with l1 in its proximal form."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gddist.arrays import Floats
+from gddist.optim.frame import Frame
 from gddist.optim.method import Iterate, norm
 from gddist.optim.objective import Measured, Penalty, Point, soft_threshold
+from gddist.optim.rates import rate_at, rung_of
+
+Control = Literal["fixed", "step back", "line search"]
+
+_ZIGZAG = -0.8  # a gradient's part along the one before: 1 − rate · curvature, and unstable below −1
+_MOST_RETRIES = 60
 
 
-@dataclass(frozen=True)
-class Frame:
-    """The job's own coordinates φ, against the objective's: θ = stretch · φ, plus shift · φ on the intercepts.
-
-    Both arrays are (features, classes) flattened; the first `intercepts` coordinates are the intercepts.
-    """
-
-    stretch: Floats
-    shift: Floats
-    intercepts: int
-
-    def _sums(self, values: Floats) -> Floats:
-        sums: Floats = (self.shift * values).reshape(-1, self.intercepts).sum(axis=0) if self.intercepts else values[:0]
-        return sums
-
-    def theta(self, phi: Floats) -> Floats:
-        theta = self.stretch * phi
-        theta[: self.intercepts] += self._sums(phi)
-        return theta
-
-    def phi(self, theta: Floats) -> Floats:
-        phi = theta / self.stretch
-        phi[: self.intercepts] -= self._sums(phi)
-        return phi
-
-    def gradient(self, gradient: Floats) -> Floats:
-        """With respect to φ, from that with respect to θ."""
-        through_intercepts = self.shift * np.resize(gradient[: self.intercepts], len(gradient))
-        return self.stretch * gradient + through_intercepts
-
-    def penalty(self, penalty: Penalty) -> Penalty:
-        return Penalty(penalty.l1 * self.stretch, penalty.l2 * self.stretch**2)
+class _State(NamedTuple):
+    phi: Floats
+    cost: float
+    gradient: Floats
+    steepest: Floats
 
 
 class GradientDescent:
-    stalled = False
-
-    def __init__(self, penalty: Penalty, frame: Frame | None, start: Floats, rate: float) -> None:
-        self._penalty = frame.penalty(penalty) if frame else penalty
-        self._frame, self._rate = frame, rate
-        self._theta, self._phi = start, frame.phi(start) if frame else start
-        self._step_norm = math.nan
+    def __init__(
+        self, penalty: Penalty, frame: Frame, start: Floats, rate: float,
+        schedule: Callable[[int], float], momentum: float, control: Control = "fixed",
+    ) -> None:  # fmt: skip
+        self._penalty, self._frame, self._schedule, self._momentum = frame.penalty(penalty), frame, schedule, momentum
+        self.rate, self.control = rate, control
+        self.stalled = False
+        self._theta, self._phi = start, frame.phi(start)
+        self._velocity = np.zeros(len(start))
+        self._before: _State | None = None
+        self._now: _State | None = None
+        self._steps, self._retries, self._used_rate, self._step_norm = 0, 0, rate, math.nan
+        self._first_cost = math.inf
 
     def propose(self) -> Sequence[Point]:
         return [(self._theta, 0.0)]
 
-    def observe(self, measured: Sequence[Measured]) -> Iterate:
+    def observe(self, measured: Sequence[Measured]) -> Iterate | None:
         ((loss, _, gradient, validation_loss, rounding),) = measured
-        penalty, frame, phi, rate = self._penalty, self._frame, self._phi, self._rate
-        gradient = penalty.smooth_gradient(phi, frame.gradient(gradient) if frame else gradient)
-        size = norm(penalty.steepest(phi, gradient))
+        penalty, phi, before = self._penalty, self._phi, self._now
+        gradient = penalty.smooth_gradient(phi, self._frame.gradient(gradient))
+        now = _State(phi, loss + penalty.value(phi), gradient, penalty.steepest(phi, gradient))
+        if before is None:
+            self._first_cost = now.cost
+        elif self.control != "fixed" and self._overshoots(before, now, rounding):
+            self._retries += 1
+            self.stalled = self._retries > _MOST_RETRIES or self.rate < 1e-290
+            self.rate, self._velocity = rate_at(rung_of(self.rate) - 1), 0 * self._velocity
+            self._step(before)
+            return None
+        elif self.control == "line search":  # next, try the rate that suits the curvature just seen
+            step = phi - before.phi
+            curvature = float(step @ (gradient - before.gradient))
+            self.rate = min(float(step @ step) / curvature if curvature > 0 else math.inf, 100 * self.rate)
         iterate = Iterate(
-            self._theta, loss + penalty.value(phi), validation_loss, size, self._step_norm, rate, rounding
+            self._theta, now.cost, validation_loss, norm(now.steepest), self._step_norm, self._used_rate, rounding
         )
-        self._phi, self._step_norm = phi - rate * gradient, rate * size
-        if penalty.has_l1:
-            self._phi = soft_threshold(self._phi, rate * penalty.l1)
-            self._step_norm = norm(self._phi - phi)
-        self._theta = frame.theta(self._phi) if frame else self._phi
+        self._before, self._now, self._steps, self._retries = before, now, self._steps + 1, 0
+        self._step(now)
         return iterate
+
+    def _step(self, start: _State) -> None:
+        self._used_rate = rate = self.rate * self._schedule(self._steps)
+        self._velocity = self._momentum * self._velocity + start.gradient if self._momentum else start.gradient
+        self._phi = start.phi - rate * self._velocity
+        if self._penalty.has_l1:
+            self._phi = soft_threshold(self._phi, rate / (1 - self._momentum) * self._penalty.l1)
+        self._step_norm, self._theta = norm(self._phi - start.phi), self._frame.theta(self._phi)
+
+    def _overshoots(self, before: _State, now: _State, rounding: float) -> bool:
+        if not now.cost <= self._first_cost + rounding:
+            return True
+        if self._momentum:  # its cost swings even when it is stable
+            return now.cost > before.cost + rounding and _turn(before, now) < -1
+        return now.cost > before.cost + rounding or (
+            self.control == "step back" and self._steps % 16 == 0 and self.zigzags(now)
+        )
+
+    def zigzags(self, now: _State | None = None) -> bool:
+        """Whether each step mostly undoes the one before, as near or past the largest stable rate."""
+        before, now = (self._now, now) if now else (self._before, self._now)
+        return bool(before and now and _turn(before, now) < _ZIGZAG)
+
+
+def _turn(before: _State, now: _State) -> float:
+    return float(now.steepest @ before.steepest) / (float(before.steepest @ before.steepest) or 1.0)

@@ -1,39 +1,56 @@
 """The one loop that drives every method."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-from gddist.optim.objective import Objective
 from gddist.optim.stopping import Candidate
 
 
+class Server(Protocol):
+    """Answers what methods propose: an Objective, or SGD's rounds."""
+
+    @property
+    def passes(self) -> float: ...
+
+    def measure(self, points: Sequence[Any], /) -> list[Any]: ...
+
+
 def descend(
-    objective: Objective, candidates: Sequence[Candidate], on_iteration: Callable[[int, Candidate], None] | None = None
-) -> None:
-    """Runs until every candidate has stopped. `on_iteration` gets a candidate's number, and the candidate."""
-    live, learned = list(enumerate(candidates)), -1  # the last pass only judges the step before it
+    server: Server, candidates: Sequence[Candidate], on_iteration: Callable[[Candidate], None] | None = None,
+    pause_at: float = math.inf,
+) -> None:  # fmt: skip
+    """Runs until every candidate has stopped, or has reached iteration `pause_at`."""
     with np.errstate(all="ignore"):  # a diverging cost may overflow, and the rules catch that
-        while live:
-            proposals = [candidate.method.propose() for _, candidate in live]
+        while candidates := [c for c in candidates if not c.stopped_by and len(c.costs) <= pause_at]:
+            proposals = [candidate.method.propose() for candidate in candidates]
             points = [point for proposal in proposals for point in proposal]
-            passes, first = objective.passes, 0
-            measured = objective.measure(points) if points else []
+            passes, first = server.passes, 0
+            measured = server.measure(points) if points else []
             iterates = [
                 candidate.method.observe(measured[first : (first := first + len(proposal))])
-                for (_, candidate), proposal in zip(live, proposals, strict=True)
+                for candidate, proposal in zip(candidates, proposals, strict=True)
             ]
-            learned += objective.passes - passes
-            for (number, candidate), iterate in zip(live, iterates, strict=True):
+            passes = server.passes - passes
+            for candidate, iterate in zip(candidates, iterates, strict=True):
+                candidate.learned += passes if candidate.costs else 0  # measuring the start teaches nothing yet
                 if iterate:
                     candidate.advance(iterate)
                     if on_iteration:
-                        on_iteration(number, candidate)
+                        on_iteration(candidate)
                 if not candidate.stopped_by:
-                    rules = candidate.rules
-                    if rules.max_passes is not None and learned >= rules.max_passes:
-                        candidate.stopped_by = "max_passes"
-                    elif rules.deadline is not None and time.perf_counter() >= rules.deadline:
-                        candidate.stopped_by = "max_time"
-            live = [entry for entry in live if not entry[1].stopped_by]
+                    candidate.stopped_by = _limit_reached(candidate, between_iterations=iterate is not None)
+
+
+def _limit_reached(candidate: Candidate, between_iterations: bool) -> str | None:
+    rules = candidate.rules
+    if candidate.method.stalled:
+        return "no_progress"
+    if rules.stochastic and not between_iterations:  # the round just learned is still to be logged
+        return None
+    if rules.max_passes is not None and candidate.learned >= rules.max_passes - 1e-6:
+        return "max_passes"
+    return "max_time" if rules.deadline is not None and time.perf_counter() >= rules.deadline else None

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gddist.arrays import Floats
-from gddist.optim.objective import Measured, Point
 
 
 class Iterate(NamedTuple):
@@ -18,6 +17,12 @@ class Iterate(NamedTuple):
     rounding: float
     distance: float | None = None  # the method's own, trusted estimate of cost − best cost
     settled: bool = True  # False while the method is still gaining digits that the cost can't show
+    exact: bool = True  # False between sgd's checks, when `cost` is only the running loss
+    running_cost: float | None = None  # at sgd's checks
+
+    @property
+    def logged_cost(self) -> float:
+        return self.cost if self.running_cost is None else self.running_cost
 
 
 class Method(Protocol):
@@ -25,9 +30,9 @@ class Method(Protocol):
 
     stalled: bool
 
-    def propose(self) -> Sequence[Point]: ...
+    def propose(self) -> Sequence[Any]: ...
 
-    def observe(self, measured: Sequence[Measured]) -> Iterate | None:
+    def observe(self, measured: Sequence[Any]) -> Iterate | None:
         """The new iterate, if this completes an iteration. The first is the start."""
 
 

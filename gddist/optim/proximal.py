@@ -77,4 +77,4 @@ def _descend_to_zeros(hessian: Factored, point: Floats, gradient: Floats, kinked
             return point
         pins[count] = column / np.sqrt(column[first])
         move = np.where(kinked & (point == 0), 0.0, move - column * (move[first] / column[first]))
-    return point + move
+    return np.asarray(point + move)

@@ -231,7 +231,7 @@ class QuasiNewton:
         return excess + max(distance, self._imbalance(now))
 
     def _imbalance(self, now: _State) -> float:
-        """What the cost would gain if each slope held over a standard error. Between kinks it does, curvature or not."""
+        """The gain if each slope held over a standard error. Between kinks it does, whatever the Hessian says."""
         return now.measured.loss * float(np.abs(self._steepest(now)) @ self._objective.leeway)
 
     def _steepest(self, now: _State) -> Floats:

@@ -10,7 +10,7 @@ from gddist.optim.objective import Objective
 from gddist.optim.stopping import Candidate, Rules
 
 _MOST_ITERATIONS = 500
-_ROUGHLY = 0.02
+_ROUGHLY, _LOOSEST = 0.02, 1e-5
 
 
 class Referee:
@@ -20,6 +20,7 @@ class Referee:
         self._best: float | None = None
         self._sure = False
         self.separable = False
+        self.optimum: Floats | None = None
 
     def best_cost(self, start: Iterate) -> float | None:
         """Well within the tolerance, or None if it can't be found."""
@@ -35,7 +36,7 @@ class Referee:
         return max(iterate.cost - self._best, 0.0), self._sure
 
     def _solve(self, start: Iterate, roughly: bool) -> None:
-        def stop_when_clear(_: int, solver: Candidate) -> None:
+        def stop_when_clear(solver: Candidate) -> None:
             now = solver.last
             if (
                 now.distance is not None
@@ -44,10 +45,13 @@ class Referee:
             ):
                 solver.stopped_by = solver.stopped_by or "tolerance"
 
-        yardstick = replace(self._rules.yardstick, tolerance=self._rules.yardstick.tolerance / 4)
+        yardstick = replace(
+            self._rules.yardstick, tolerance=min(self._rules.yardstick.tolerance / 4, _LOOSEST), least_allowance=0
+        )
         rules = Rules(yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
         solver = Candidate(self._solver_from(start.theta), rules)
         descend(self._objective, [solver], stop_when_clear if roughly else None)
+        self.optimum = solver.last.theta
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"
         self._best = (

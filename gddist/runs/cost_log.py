@@ -31,7 +31,7 @@ class CostLog:
             (
                 iteration,
                 candidate,
-                now.cost,
+                now.logged_cost,
                 now.validation_cost,
                 now.gradient_norm,
                 now.step_norm,

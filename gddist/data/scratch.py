@@ -1,0 +1,50 @@
+"""Blocks on a worker's own disk. SGD takes its rows from all over the data, which Parquet can't serve."""
+
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from gddist.data.block import Block
+from gddist.errors import GddistError
+
+_ALIGNMENT = 64
+
+
+class Scratch:
+    """The file has no name, so it goes when the job does, however that ends."""
+
+    def __init__(self, folder: str, blocks: Iterable[tuple[Block, bool]]) -> None:
+        layouts = []
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(bytes(_ALIGNMENT))
+                for block, held_out in blocks:
+                    layout = []
+                    for part in block:
+                        layout.append((part.shape, part.dtype, file.tell()))
+                        file.write(part.reshape(-1).data)
+                        file.write(bytes(-part.nbytes % _ALIGNMENT))
+                    layouts.append((layout, held_out))
+                file.flush()
+                self._map = mmap.mmap(file.fileno(), 0)
+        except OSError as error:
+            raise GddistError(
+                f"sgd keeps the rows that don't fit in memory in {folder}: {error.strerror}. "
+                "Set DASK_TEMPORARY_DIRECTORY to a larger disk, or raise cluster.memory."
+            ) from None
+        self.blocks = [
+            (Block(*(np.ndarray(shape, dtype, self._map, start) for shape, dtype, start in layout)), held_out)
+            for layout, held_out in layouts
+        ]
+
+    def release(self) -> None:
+        """Pages that have been read count as the process's memory until they are given back."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
+
+    def __iter__(self) -> Iterator[tuple[Block, bool]]:
+        for held in self.blocks:
+            yield held
+            self.release()

@@ -1,0 +1,191 @@
+"""A round of SGD: every lane learns from its next rows, from the same start, and the lanes are averaged."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gddist.arrays import Floats, Ints
+from gddist.data.block import TILE_ROWS
+from gddist.data.holding import Holding
+from gddist.job.schema import Optimizer
+from gddist.model.coordinates import Coordinates
+from gddist.model.kernels.dealing import FACTS, WEIGHT, addresses, gather_rows
+from gddist.model.kernels.incremental import COUNTERS, STEPS, Learner, learn
+from gddist.model.kernels.rowwise import loss_address
+from gddist.model.losses import Loss
+from gddist.model.objective import MeanLoss, Rows
+from gddist.model.passes import added
+from gddist.optim.stochastic import Learned, Round
+from gddist.team import Workspace, deal
+
+_ROUNDS_PER_PASS, _ROUND_ROWS = 32, (2_048, 131_072)  # a lane's
+_BUFFER_TILES, _BUFFER_VALUES = (16, 128), 1 << 21
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class _Setup:
+    loss: Loss
+    optimizer: Optimizer
+    rounds: int  # in a pass
+    free: Ints
+    classes: int
+    centres: Floats
+    factors: Floats  # by slot: from a centred feature to the job's coordinates; 0 where the coefficient is held
+    unit_weight: float
+
+
+class _Lane:
+    def __init__(self, number: int, runs: Ints) -> None:
+        self.number, self.runs = number, runs  # (block, first row, rows, sparse entries) of each tile, in file order
+        self.rows = int(runs[:, 2].sum())
+        self._pass: tuple[int, Ints, Ints] | None = None
+
+    def _ordered(self, setup: _Setup, pass_number: int) -> tuple[Ints, Ints]:
+        """Golden-ratio strides spread any stretch of tiles evenly over the lane, more evenly than chance would."""
+        if not self._pass or self._pass[0] != pass_number:
+            runs, count = self.runs, len(self.runs)
+            if setup.optimizer.shuffle:
+                start = np.random.default_rng([setup.optimizer.seed, self.number, pass_number]).integers(count)
+                stride = next(n for n in range(round(count * _GOLDEN), 2 * count + 1) if math.gcd(n, count) == 1)
+                runs = runs[(start + stride * np.arange(count)) % count]
+            self._pass = pass_number, runs, np.cumsum(runs[:, 2])
+        return self._pass[1:]
+
+    def round_runs(self, setup: _Setup, number: int) -> Ints:
+        """Whole batches, but for the last of a pass."""
+        pass_number, turn = divmod(number, setup.rounds)
+        runs, ends = self._ordered(setup, pass_number)
+        batch = setup.optimizer.batch_size
+        batches = -(-self.rows // batch)
+        start, stop = (min(batches * n // setup.rounds * batch, self.rows) for n in (turn, turn + 1))
+        if start == stop:
+            return runs[:0]
+        first, last = np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop, "left")
+        chosen, skipped = runs[first : last + 1].copy(), start - (ends[first] - runs[first, 2])
+        chosen[0, 1:3] += skipped, -skipped
+        chosen[-1, 2] -= ends[last] - stop
+        return chosen
+
+
+class _Lanes:
+    setup: _Setup
+    table: Ints
+    lanes: list[_Lane]
+
+
+def _prepare(workspace: Workspace, setup: _Setup) -> None:
+    dealt, kept = workspace.kept(Holding).dealt, workspace.kept(_Lanes)
+    tiles = [np.empty((0, 5), np.int64)]
+    for number, (block, lanes) in enumerate(dealt):
+        bounds = np.minimum(np.arange(len(lanes) + 1) * TILE_ROWS, block.rows)
+        entries = np.diff(bounds) * block.codes.shape[1] + (
+            np.diff(block.sparse_starts[bounds]) if len(block.sparse_starts) else 0
+        )
+        tiles.append(np.stack([lanes, np.full(len(lanes), number), bounds[:-1], np.diff(bounds), entries], axis=1))
+        workspace.kept(Holding).release()
+    every = np.concatenate(tiles)
+    kept.setup, kept.table = setup, np.array([addresses(block) for block, _ in dealt], np.int64)
+    kept.lanes = [_Lane(int(lane), every[every[:, 0] == lane, 1:]) for lane in np.unique(every[:, 0])]
+
+
+def _learner(setup: _Setup, request: Round) -> Learner:
+    slots, optimizer = len(setup.factors), setup.optimizer
+    state, strengths = np.zeros((4, setup.classes, slots)), np.zeros((2, slots))
+    state[:2, :, setup.free] = np.reshape([request.phi, request.velocity], (2, -1, setup.classes)).transpose(0, 2, 1)
+    strengths[:, setup.free] = request.penalty.l1[:: setup.classes], request.penalty.l2[:: setup.classes]
+    most_move = 0.0 if not request.guarded else math.inf if setup.loss.family.link == "identity" else 1.0
+    return Learner(
+        state[0], state[1], state[2], state[3], strengths[0], strengths[1],
+        np.zeros(slots, np.int64), np.empty(slots, np.uint32), np.zeros(COUNTERS, np.int64), np.zeros((4, setup.classes, 1)),
+        request.rate, optimizer.momentum, optimizer.batch_size, setup.unit_weight, most_move,
+    )  # fmt: skip
+
+
+def _run_lane(workspace: Workspace, lane: _Lane, requests: Sequence[Round]) -> Floats | None:
+    """For each request: the rows, their weight, their running loss, and rows times the end, velocity and mean."""
+    kept = workspace.kept(_Lanes)
+    setup, number = kept.setup, requests[0].number
+    if not len(runs := lane.round_runs(setup, number)):
+        return None
+    learners, running, weight = [_learner(setup, request) for request in requests], np.zeros(len(requests)), 0.0
+    rng, dense_slots = np.random.default_rng([setup.optimizer.seed, lane.number, number, 0]), len(setup.centres)
+    buffers = np.array_split(
+        runs, -(-len(runs) // np.clip(_BUFFER_VALUES // (TILE_ROWS * dense_slots), *_BUFFER_TILES))
+    )
+    rows, entries = np.max([part[:, 2:].sum(axis=0) for part in buffers], axis=0)
+    facts, starts = np.empty((rows, FACTS)), np.zeros(rows + 1, np.int64)
+    buffer = np.empty((rows, dense_slots)), facts, starts, np.empty(entries, np.uint32), np.empty(entries)
+    mixed = rng.permutation(rows) if setup.optimizer.shuffle else np.arange(rows)
+    for part in buffers:
+        gather_rows(kept.table, part, setup.centres, setup.factors, *buffer)
+        workspace.kept(Holding).release()
+        order = mixed[mixed < part[:, 2].sum()].astype(np.uint32)
+        weight += facts[: len(order), WEIGHT].sum()
+        loss = loss_address(setup.loss), setup.loss.setting
+        running += [learn(learner, order, *buffer, *loss, part is buffers[-1]) for learner in learners]
+    count = runs[:, 2].sum()
+    vectors = [np.array([m.theta, m.velocity, m.total / m.counters[STEPS]])[:, :, setup.free] for m in learners]
+    return np.array(
+        [
+            np.r_[count, weight, loss, count * v.transpose(0, 2, 1).ravel()]
+            for loss, v in zip(running, vectors, strict=True)
+        ]
+    )
+
+
+def _run_round(workspace: Workspace, requests: Sequence[Round]) -> Floats | None:
+    def run(lanes: Iterator[_Lane]) -> Floats | None:
+        with np.errstate(all="ignore"):
+            return added([_run_lane(workspace, lane, requests) for lane in lanes])
+
+    return added(workspace.spread(run, deal(workspace.kept(_Lanes).lanes, lambda lane: lane.rows, workspace.threads)))
+
+
+class Rounds:
+    """Serves SGD's requests: rounds, and exact measurements between them."""
+
+    def __init__(
+        self, rows: Rows, objective: MeanLoss, coordinates: Coordinates, optimizer: Optimizer, standardize: bool
+    ) -> None:
+        dataset = rows.dataset
+        self._rows, self._objective = rows, objective
+        lane_rows = dataset.rows / dataset.lanes
+        self.per_pass = max(
+            int(lane_rows / max(np.clip(lane_rows / _ROUNDS_PER_PASS, *_ROUND_ROWS), optimizer.batch_size) + 1e-9), 1
+        )
+        self.steps = lane_rows / self.per_pass / optimizer.batch_size  # of a lane, in a round
+        factors = np.zeros(coordinates.slots)
+        factors[coordinates.free] = 1 / coordinates.scales if standardize else 1
+        centres, loss = coordinates.centres * standardize, dataset.encoding.recipe.loss
+        setup = _Setup(
+            loss,
+            optimizer,
+            self.per_pass,
+            coordinates.free,
+            coordinates.classes,
+            centres,
+            factors,
+            dataset.rows / dataset.weight,
+        )
+        rows.team.each(_prepare, setup)
+        self._rounds = 0
+
+    @property
+    def passes(self) -> float:
+        """Those that learn."""
+        return self._rounds / self.per_pass
+
+    def measure(self, requests: Sequence[Any]) -> list[Any]:
+        """Candidates keep in step, so their requests are all of one kind."""
+        if not isinstance(requests[0], Round):
+            return self._objective.measure(requests)
+        self._rows.passes += self._rounds % self.per_pass == 0
+        self._rounds += 1
+        sums = added(self._rows.team.each(_run_round, requests))
+        if sums is None:  # a lane with fewer batches than a pass has rounds
+            return [Learned(math.nan, request.phi, request.velocity, request.phi) for request in requests]
+        return [Learned(row[2] / row[1], *(row[3:] / row[0]).reshape(3, -1)) for row in sums]

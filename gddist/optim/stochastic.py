@@ -1,0 +1,119 @@
+"""SGD, as the driver sees it: rounds that the workers learn, with exact checks at growing intervals."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gddist.arrays import Floats
+from gddist.optim.frame import Frame
+from gddist.optim.method import Iterate, norm
+from gddist.optim.objective import Measured, Penalty, Point
+from gddist.optim.rates import rate_at, rung_of
+
+_CHECK_GROWTH = 1.4
+_RECENCY = 2  # round t weighs as t to this power in the average, so the poor early iterates fade
+_WORSE = 3.0
+
+
+class Round(NamedTuple):
+    number: int
+    phi: Floats
+    velocity: Floats
+    rate: float
+    penalty: Penalty
+    guarded: bool  # whether single steps are capped
+
+
+class Learned(NamedTuple):
+    running_loss: float
+    phi: Floats
+    velocity: Floats
+    mean_phi: Floats  # over the round's steps
+
+
+def first_check(rounds_per_pass: int) -> int:
+    return max(rounds_per_pass // 8, 2)
+
+
+class StochasticDescent:
+    stalled = False
+
+    def __init__(
+        self, penalty: Penalty, frame: Frame, start: Floats, rate: float, schedule: Callable[[int], float],
+        average: bool, rounds_per_pass: int, steps_per_round: float, guarded: bool,
+    ) -> None:  # fmt: skip
+        self._penalty, self._frame, self._schedule = frame.penalty(penalty), frame, schedule
+        self._average, self._per_pass, self._guarded = average, rounds_per_pass, guarded
+        self.rate, self.control = rate, "fixed"
+        self._phi = self._kept = frame.phi(start)  # `_kept` is the model that would be saved
+        self._velocity = np.zeros(len(start))
+        self._rounds, self._next_check, self._kept_weight = 0, 0, 0.0
+        self._unchecked: Iterate | None = None
+        self._best: tuple[float, Floats] = (math.inf, self._phi)
+        self._last_gain, self._steps_per_round = math.inf, steps_per_round
+        self.travel = 0.0  # the sum of the rates of all of a lane's steps
+
+    def propose(self) -> Sequence[Point | Round]:
+        if self._rounds == self._next_check:
+            return [(self._frame.theta(self._kept), 0.0)]
+        return [Round(self._rounds, self._phi, self._velocity, self._rate_now, self._penalty, self._guarded)]
+
+    @property
+    def _rate_now(self) -> float:
+        return self.rate * self._schedule(self._rounds + 1)
+
+    def observe(self, measured: Sequence[Any]) -> Iterate | None:
+        if isinstance(measured[0], Measured):
+            return self._check(measured[0])
+        learned, before, rate = measured[0], self._kept, self._rate_now
+        self._rounds += 1
+        self.travel += rate * self._steps_per_round
+        self._phi, self._velocity, self._kept = learned.phi, learned.velocity, learned.phi
+        if self._average:
+            self._kept_weight += (weight := float(self._rounds) ** _RECENCY)
+            self._kept = before + weight / self._kept_weight * (learned.mean_phi - before)
+        cost = learned.running_loss + self._penalty.value(learned.mean_phi)
+        iterate = Iterate(
+            self._frame.theta(self._kept), cost, math.nan, math.nan, norm(self._kept - before), rate, 0.0, exact=False
+        )
+        if self._rounds < self._next_check:
+            return iterate
+        self._unchecked = iterate
+        return None
+
+    def exactly(self, iterate: Iterate, measured: Measured) -> Iterate:
+        """The iterate with the exact cost and gradient of its model."""
+        phi = self._frame.phi(iterate.theta)
+        gradient = self._penalty.smooth_gradient(phi, self._frame.gradient(measured.gradient))
+        return iterate._replace(
+            cost=measured.loss + self._penalty.value(phi), validation_cost=measured.validation_loss,
+            gradient_norm=norm(self._penalty.steepest(phi, gradient)), rounding=measured.rounding, exact=True,
+        )  # fmt: skip
+
+    def _check(self, measured: Measured) -> Iterate:
+        running = self._unchecked or Iterate(self._frame.theta(self._kept), *[math.nan] * 4, self.rate, 0.0)
+        exact = self.exactly(running, measured)
+        spacing = max(math.ceil(self._rounds * (_CHECK_GROWTH - 1)), first_check(self._per_pass))
+        self._next_check = self._rounds + spacing
+        if self._next_check > self._per_pass:  # whole passes weigh every row alike
+            self._next_check = (
+                max(self._next_check // self._per_pass, self._rounds // self._per_pass + 1) * self._per_pass
+            )
+        if self.control == "step back":
+            self._adapt(exact.cost)
+        if exact.cost < self._best[0]:
+            self._last_gain, self._best = self._best[0] - exact.cost, (exact.cost, self._kept)
+        return exact._replace(running_cost=running.cost) if self._unchecked else exact
+
+    def _adapt(self, cost: float) -> None:
+        """A check that is no better than an earlier one shows that noise, not distance, now holds the cost up."""
+        if not cost < self._best[0]:
+            self.rate = rate_at(rung_of(self.rate) - 1)
+        if not cost < self._best[0] + _WORSE * self._last_gain:
+            self._phi = self._kept = self._best[1]
+            self._velocity, self._kept_weight = 0 * self._velocity, 0.0
+
+    def zigzags(self) -> bool:
+        return False

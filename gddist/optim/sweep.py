@@ -1,0 +1,82 @@
+"""`learning_rate: auto`: short trials of rates about 3× apart, until one is too small and one too large."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from gddist.optim.method import Method
+from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.stopping import Candidate
+
+_AT_ONCE = 4
+_MOST_RUNGS = 64
+
+
+class RatedMethod(Method, Protocol):
+    rate: float
+    control: str
+
+    def zigzags(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: Candidate
+    method: RatedMethod
+
+
+class Sweep:
+    def __init__(self, start: Callable[[float], Trial], guess: float, noisy: bool, steady: bool) -> None:
+        """`noisy`: the best cost wins, not the largest stable rate. `steady`: a stable cost never rises."""
+        self._start, self._noisy, self._steady = start, noisy, steady
+        self._first = rung_of(guess) - 1
+        self._trials: dict[int, Trial] = {}
+
+    def more(self) -> list[Candidate]:
+        """The next candidates to try, once the earlier ones have had their trial. None: the best is bracketed."""
+        if not self._trials:
+            return self._add(range(self._first, self._first + _AT_ONCE))
+        low, high, best = min(self._trials), max(self._trials), self._best()
+        cut_short = any(trial.candidate.stopped_by in ("max_time", "separation") for trial in self._trials.values())
+        if (
+            len(self._trials) >= _MOST_RUNGS
+            or cut_short
+            or not any(t.candidate.iterations for t in self._trials.values())
+        ):
+            return []
+        count = 2 if len(self._trials) <= _AT_ONCE else _AT_ONCE
+        if best is None or best == low:
+            return self._add(range(low - count, low))
+        return self._add(range(high + 1, high + 1 + count)) if best == high else []
+
+    def _add(self, rungs: range) -> list[Candidate]:
+        self._trials |= {rung: self._start(rate_at(rung)) for rung in rungs}
+        return [self._trials[rung].candidate for rung in rungs]
+
+    def _is_stable(self, trial: Trial) -> bool:
+        candidate = trial.candidate
+        costs, slack = candidate.costs, candidate.last.rounding
+        if candidate.stopped_by == "divergence" or not candidate.last.cost <= costs[0] + slack:
+            return False
+        if candidate.stopped_by == "tolerance":
+            return True
+        return not trial.method.zigzags() and not (
+            self._steady and any(b > a + slack for a, b in itertools.pairwise(costs))
+        )
+
+    def _best(self) -> int | None:
+        rungs = sorted(self._trials)
+        if self._noisy:
+            stable = [rung for rung in rungs if self._is_stable(self._trials[rung])]
+            return min(stable, key=lambda rung: self._trials[rung].candidate.last.cost, default=None)
+        return max(itertools.takewhile(lambda rung: self._is_stable(self._trials[rung]), rungs), default=None)
+
+    def settle(self) -> None:
+        """Stops the losers, and lets the winner lower its rate if it later turns unstable."""
+        best = min(self._trials) if (found := self._best()) is None else found
+        for rung, trial in self._trials.items():
+            if rung == best:
+                trial.method.control = "step back"
+            else:
+                trial.candidate.stopped_by = "rate_too_small" if rung < best else "rate_too_large"
