@@ -5,12 +5,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import inner
+from benchmarks import inner, streaming, verdicts
 from benchmarks.processes import FITS, Bench
 
 CASES = {case: functools.partial(Bench.fit, case=case) for case in FITS}
 CASES |= {"path": Bench.path, "files": Bench.files, "levels": Bench.levels, "predict": Bench.predict}
 CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny}
+CASES |= {"sgd": streaming.sgd, "sgd-rows": streaming.rows_per_second, "memory": streaming.memory}
+CASES |= {"sweep": streaming.sweep, "verdicts": verdicts.verdicts}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times gddist and its peers, and prints a table.")
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")
@@ -23,6 +25,7 @@ if unknown := set(options.cases) - set(CASES):
     parser.error(f"no such case: {', '.join(unknown)}")
 
 packages = ("gddist", "distributed", "numba", "numpy", "pyarrow", "scikit-learn", "glum", "statsmodels", "scipy")
+packages += ("dask-ml", "vowpalwabbit")
 print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
 print("\n| Case | What | Time | Against the first | Peak memory | |\n| --- | --- | --- | --- | --- | --- |")
 for case in options.cases or CASES:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-from tests.reference import row_loss
+from reference import row_loss
 
 
 def costs_of(job, models):

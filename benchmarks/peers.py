@@ -112,6 +112,37 @@ def scipy_huber(job):
     return table.model(fitted[0], fitted[1:])
 
 
+def sgd_classifier(**options):
+    """Averaging at a small constant rate gets nearest the optimum in one pass."""
+    from sklearn.linear_model import SGDClassifier
+
+    return SGDClassifier(
+        "log_loss", penalty=None, learning_rate="constant", eta0=0.002, average=True, tol=None, max_iter=1, **options
+    )
+
+
+def scikit_learn_sgd(job):
+    """The files are in random order already, so it needn't shuffle."""
+    table = Table(job, order="C", dtype=np.float64)  # in float32 its running average stops moving
+    model = sgd_classifier(shuffle=False).fit(table.x, table.y)
+    return table.model(model.intercept_, model.coef_[0])
+
+
+def dask_ml_incremental(job):
+    import dask
+    import dask.dataframe
+    from dask_ml.wrappers import Incremental
+
+    frame = dask.dataframe.read_parquet(job["data"]["path"]).persist()
+    names = [name for name in frame.columns if name.startswith("x")]
+    x = frame[names].to_dask_array(lengths=True)
+    means, deviations = dask.compute(x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float))
+    model = Incremental(sgd_classifier(shuffle=False))
+    model.fit((x - means) / deviations, frame.y.to_dask_array(lengths=True), classes=[0, 1])
+    raw = model.coef_[0] / deviations
+    return {"intercept": model.intercept_[0] - means @ raw, "coefficients": dict(zip(names, raw, strict=True))}
+
+
 def scikit_learn_predict(job):
     import pyarrow as pa
     from sklearn.linear_model import LogisticRegression
@@ -130,6 +161,8 @@ PEERS = {
     "scikit-learn lbfgs": lambda job: scikit_learn(job, "lbfgs"),
     "scikit-learn Ridge": lambda job: scikit_learn(job, "cholesky"),
     "scikit-learn predict": scikit_learn_predict,
+    "scikit-learn SGD": scikit_learn_sgd,
+    "dask-ml Incremental": dask_ml_incremental,
     "glum": glum,
     "statsmodels": statsmodels,
     "SciPy": scipy_huber,

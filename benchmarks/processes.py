@@ -100,17 +100,19 @@ class Bench:
 
     def fit(self, case):
         dataset, model, peers = FITS[case]
-        job = self.job(dataset, model)
+        self.against(case, self.job(dataset, model), peers)
+
+    def against(self, case, job, peers, within=SAME_COST, best=None):
         results = race({"gddist": self.submit(job)} | {peer: self.peer(peer, job) for peer in peers}, self.repeats)
         files = [
             Path(json.loads(results["gddist"][2])["run_dir"]) / "model.json",
             *(self.work / f"{p}.json" for p in peers),
         ]
         costs = costs_of(job, [json.loads(path.read_text()) for path in files])
-        gaps = costs / costs.min() - 1
+        gaps = costs / (best or costs.min()) - 1
         show(case, results, [f"gap {gap:.0e}" for gap in gaps])
-        if gaps.max() > SAME_COST:
-            sys.exit(f"{case}: the costs differ by more than {SAME_COST}, so the times don't compare.")
+        if gaps.max() > within:
+            sys.exit(f"{case}: the costs differ by more than {within}, so the times don't compare.")
 
     def variants(self, case, jobs):
         """gddist against itself."""

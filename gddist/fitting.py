@@ -63,8 +63,14 @@ class Fitting:
         )
         self.structure = examine(rows, model)
         self.frozen = self._frozen()
-        self.holds_aliased = job.optimizer.method in ("auto", "lbfgs") or bool(model.standard_errors)
+        self.holds_aliased = job.optimizer.method in ("auto", "lbfgs")
         self.notices = structure_notices(dataset, model, self.structure, self.holds_aliased)
+        aliased = [notice.column for notice in self.notices if notice.kind == "aliased"]
+        if aliased and model.standard_errors and not self.holds_aliased:
+            raise InvalidInput(
+                f"model.standard_errors: {aliased[0]!r} is a combination of other columns, and method "
+                f"{job.optimizer.method} would spread its effect over them. Exclude it, or use method auto."
+            )
         self._start = np.zeros(coordinates.size)
         if earlier:
             self._start, notice = starts.earlier_start(rows, coordinates, earlier)
@@ -116,7 +122,7 @@ class Fitting:
         enters = [entering(l1, l2, penalty) for (l1, l2), penalty in zip(strengths, penalties, strict=True)]
         start = self._held(self._start) if self.holds_aliased else self._start
         if method in ("gd", "sgd"):
-            self.stepping = Stepping(self._rows, self._job, self.coordinates, self.objective, start, self.constant.cost)
+            self.stepping = Stepping(self._rows, self._job, self.coordinates, self.objective, start, self.constant)
             self.stepping.run(list(zip(penalties, enters, strict=True)), report)
         else:
             methods = self._quasi_newton(penalties, start)
@@ -125,11 +131,11 @@ class Fitting:
     def _default_yardstick(self) -> Yardstick:
         if self._job.optimizer.method != "sgd":
             return Yardstick(rules.default_tolerance(self._job), self.constant.cost)
-        # The model's own sampling error. A dispersion that isn't fixed is about twice the cost.
-        share = min(self.coordinates.size / self._rows.dataset.rows, _LOOSEST_SGD)
-        if self.loss.family.dispersion == "one":
-            return Yardstick(_TIGHTEST_SGD, self.constant.cost, min(share / 2, _LOOSEST_SGD * self.constant.cost))
-        return Yardstick(max(share, _TIGHTEST_SGD), self.constant.cost)
+        fixed, with_unit_cost = (
+            self.loss.sampling_error(self.coordinates.size, self._rows.dataset.rows, cost) for cost in (0, 1)
+        )
+        tolerance = min(max(with_unit_cost - fixed, _TIGHTEST_SGD), _LOOSEST_SGD)
+        return Yardstick(tolerance, self.constant.cost, min(fixed, _LOOSEST_SGD * self.constant.cost))
 
     def _rules(self, penalised: bool) -> Rules:
         stop, optimizer, dataset = self._job.stop, self._job.optimizer, self._rows.dataset
@@ -176,11 +182,11 @@ class Fitting:
             for penalty, (guess, width) in zip(penalties, guesses, strict=True)
         ]  # fmt: skip
 
-    def _solver(self, penalty: Penalty) -> Callable[[Floats], Method]:
-        def solver_from(theta: Floats) -> Method:
+    def _solver(self, penalty: Penalty) -> Callable[[Floats, Yardstick], Method]:
+        def solver_from(theta: Floats, yardstick: Yardstick) -> Method:
             constant, width = self._constant_point()
             return QuasiNewton(
-                self.objective, penalty, self._yardstick, self.frozen, theta, width, self._hessians, [constant]
+                self.objective, penalty, yardstick, self.frozen, theta, width, self._hessians, [constant]
             )
 
         return solver_from
@@ -220,7 +226,7 @@ class Fitting:
         separable = candidate.stopped_by == "separation" or entry.referee.separable
 
         def landscape() -> Landscape | None:
-            optimum = entry.referee.optimum if entry.referee.optimum is not None else self._constant_point()[0]
+            optimum = entry.referee.optimum(candidate.first)
             return (
                 self.stepping.landscape(entry.penalty, saved.theta, optimum, self._hessians) if self.stepping else None
             )

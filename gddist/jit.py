@@ -10,10 +10,9 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SOURCES = [*sorted(Path(__file__).parent.glob("*/kernels/*.py")), Path(__file__).parent / "data/block.py"]
 # Numba checks only a kernel's own file for edits, so each cache entry is named after every kernel's source.
-_SOURCE_DIGEST = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*/kernels/*.py")))
-)
+_SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 # Without the runtime, slicing an array counts no references. NaN and infinity keep their meaning.
 _EXACT = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}

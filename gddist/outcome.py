@@ -61,7 +61,7 @@ def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
         "advice": remedy.advice,
         "suggested": remedy.suggested,
         "estimated_gap": diagnosis.gap,
-        **_describe_entry(entry),
+        **{key: value for key, value in _describe_entry(entry).items() if key != "checks"},
         "candidate": fitting.entries.index(entry),
         "candidates": [_describe_entry(other) for other in fitting.entries],
     }
@@ -104,6 +104,7 @@ def _describe_entry(entry: Entry) -> dict[str, Any]:
         "iterations": candidate.iterations,
         "cost": saved.cost,
         "validation_cost": saved.validation_cost,
+        "checks": candidate.checks or None,
         "nonzero": int(np.count_nonzero(saved.theta)),
     }
 

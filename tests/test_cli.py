@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from conftest import BIN
 from samples import table, with_categories
@@ -58,7 +59,8 @@ def test_exit_statuses(job_file, command):
 
 
 def test_a_bad_job_is_refused_before_dask_is_imported(job_file):
-    script = "import gddist, sys\ntry: gddist.submit(sys.argv[1], ['model.l2=-1'])\nexcept gddist.InvalidInput: print(*sys.modules)"
+    script = "import gddist, sys\ntry: gddist.submit(sys.argv[1], ['model.l2=-1'])\n"
+    script += "except gddist.InvalidInput: print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, job_file(table())], text=True).split()
     assert "gddist" in modules
     assert not {"dask", "distributed", "numba", "pandas"} & set(modules)
@@ -67,6 +69,12 @@ def test_a_bad_job_is_refused_before_dask_is_imported(job_file):
 def test_names_from_the_data_cannot_steer_the_terminal(job_file, command):
     done = command("submit", job_file(table().assign(**{"\x1b[2J\nerror: forged": 1.0})))
     assert "notice: \\x1b[2J\\nerror: forged: constant" in done.stderr
+
+
+def test_nanosecond_times_work_without_pandas(job_file, command):
+    frame = table().assign(at=lambda f: pd.to_datetime(1_700_000_000 * 10**9 + f.index * (10**11 + 1)))
+    path = job_file(frame, filter=["at", ">", "2023-11-15"], features=["x*", "at"], bins={"at": 3})
+    assert json.loads(command("submit", path, "--json").stdout)["rows"] == (frame["at"] > "2023-11-15").sum()
 
 
 def test_a_terminal_gets_a_live_curve(job_file):

@@ -121,7 +121,8 @@ def test_hashing_is_fixed_for_good_and_in_every_process(fit):
         return (key ^ key >> 31) % 1000
 
     assert set(run.model.coefficients) == {f"user=#{bucket(user)}" for user in frame.user}
-    script = f"import gddist, pyarrow; print(gddist.Run.open({run.folder.url!r}).model.predict(pyarrow.table({{'user': ['bob']}}))[0])"
+    script = f"import gddist, pyarrow; model = gddist.Run.open({run.folder.url!r}).model\n"
+    script += "print(model.predict(pyarrow.table({'user': ['bob']}))[0])"
     assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(Y[SMALL % 3 == 1].mean())
 
 

@@ -6,17 +6,24 @@ import pytest
 from samples import arrays, pieces, table, with_categories
 
 
-def textbook(x, y, rate, iterations, l1=0, l2=0):
+def textbook(x, y, rate, iterations, l1=0, l2=0, momentum=0, schedule="constant"):
     x, theta, costs = np.c_[np.ones(len(y)), x], np.zeros(x.shape[1] + 1), []
-    for _ in range(iterations + 1):
+    velocity = 0
+    for t in range(1, iterations + 2):
         error, w = x @ theta - y, np.r_[0, theta[1:]]
         costs.append(error @ error / 2 / len(y) + l2 / 2 * w @ w + l1 * np.abs(w).sum())
-        theta = theta - rate * (x.T @ error / len(y) + l2 * w)
-        theta[1:] = np.sign(theta[1:]) * np.maximum(np.abs(theta[1:]) - rate * l1, 0)
+        step = rate / t ** {"constant": 0, "inverse_sqrt": 0.5, "inverse": 1}[schedule]
+        velocity = momentum * velocity + x.T @ error / len(y) + l2 * w
+        theta = theta - step * velocity
+        theta[1:] = np.sign(theta[1:]) * np.maximum(np.abs(theta[1:]) - step * l1, 0)
     return costs
 
 
-@pytest.mark.parametrize("penalty", [{}, {"l1": 0.05, "l2": 0.3}], ids=str)
+@pytest.mark.parametrize(
+    "penalty",
+    [{}, {"l1": 0.05, "l2": 0.3}, {"momentum": 0.5, "schedule": "inverse_sqrt"}, {"schedule": "inverse"}],
+    ids=str,
+)
 @pytest.mark.parametrize(("standardize", "rate"), [(True, 0.2), (False, 0.001)])
 def test_gd_is_the_textbook_update(fit, standardize, rate, penalty):
     frame = table()

@@ -79,6 +79,13 @@ def test_what_the_data_cannot_determine_has_no_error(fit):
     assert saved["x1"] == pytest.approx(clean.model.standard_errors["x1"], rel=1e-4)
 
 
+def test_gd_has_the_same_errors_unless_a_column_is_aliased(fit, refusal):
+    frame, settings = table("logistic"), {"standard_errors": True, "method": "gd"}
+    expected = fit(frame, "logistic", standard_errors=True).model.standard_errors
+    assert fit(frame, "logistic", **settings).model.standard_errors == pytest.approx(expected, rel=1e-4)
+    assert "'twice'" in refusal(frame.assign(twice=2 * frame.x1), "logistic", **settings)
+
+
 def test_too_many_coefficients_are_refused_before_training(refusal):
     frame = table(rows=2 * limits.DENSE_HESSIAN).assign(town=lambda f: (f.index // 2).astype(str))
     assert f"{limits.DENSE_HESSIAN:,}" in refusal(frame, standard_errors=True)

@@ -43,7 +43,7 @@ def test_method_loss_and_penalty(fit, method, loss, penalty):
         assert gap < 1e-3
         assert run.summary["estimated_gap"] == pytest.approx(gap, abs=1e-6, rel=0.1)
         return
-    rate = {"learning_rate": 0.25} if method == "gd" else {}
+    rate = {"learning_rate": 0.25} if method == "gd" and penalty == "none" else {}
     assert_optimal(fit(pieces(frame, 2), loss, method=method, **rate, **PENALTIES[penalty]), problem, names, best)
 
 

@@ -102,6 +102,20 @@ def evaluate(
     _show_scored(result, metrics_text(result, "\n"), as_json)
 
 
+@app.command(epilog="Example: gddist report latest:nightly latest")
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="One run to rebuild, or several to compare.")],
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rebuild a run's report, or compare runs in comparison.html, in the last run's folder."""
+    from gddist.report.page import write_report
+    from gddist.runs.store import find_run
+
+    url = write_report([find_run(run, store) for run in runs])
+    _show({"report": url}, url, as_json)
+
+
 def _scoring_inputs(
     run: str, store: str | None, data: list[str], settings: list[str] | None
 ) -> tuple["FittedModel", list[str], "Cluster"]:

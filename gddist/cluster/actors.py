@@ -5,7 +5,7 @@ import pickle
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Concatenate
 
 from distributed import Client, get_worker
@@ -14,7 +14,7 @@ from distributed.system import MEMORY_LIMIT
 from gddist.errors import GddistError
 from gddist.team import P, Result, Workspace
 
-_POLL_SECONDS = 1.0
+_POLL_SECONDS, _START_SECONDS = 1.0, 300.0
 _in_this_process: weakref.WeakValueDictionary[str, Workspace] = weakref.WeakValueDictionary()
 
 
@@ -43,13 +43,16 @@ class ActorTeam:
     def __init__(self, client: Client) -> None:
         threads = dict(sorted(client.nthreads().items()))
         self.threads = list(threads.values())
-        self._addresses = list(threads)
+        self._loop = client.loop.asyncio_loop  # type: ignore[union-attr]
         keys = [f"gddist-{uuid.uuid4().hex}" for _ in threads]
         self._futures = [
             client.submit(Host, f"{key}-host", key=key, workers=[address], actor=True)
             for key, address in zip(keys, threads, strict=True)
         ]
-        self._actors = [self._wait(n, future) for n, future in enumerate(self._futures)]
+        try:
+            self._actors = [future.result(_START_SECONDS) for future in self._futures]
+        except TimeoutError:
+            raise GddistError("A worker did not take the job. Check that it is alive and has a free thread.") from None
         self._beside = _in_this_process.get(f"{keys[0]}-host") if len(keys) == 1 else None
 
     def each(
@@ -65,29 +68,29 @@ class ActorTeam:
         return self._send([pickle.dumps((work, (share, *args), {}), protocol=5) for share in shares])
 
     def _send(self, messages: list[bytes]) -> list[Any]:
-        try:
+        async def call_all() -> list[bytes]:
             calls = [actor.call(message) for actor, message in zip(self._actors, messages, strict=False)]
-        except RuntimeError:
-            raise self._lost(next(n for n, f in enumerate(self._futures) if f.status != "finished")) from None
-        return [pickle.loads(self._wait(n, call)) for n, call in enumerate(calls)]
+            return [await call for call in calls]
 
-    def _wait(self, worker: int, pending: Any) -> Any:
-        while True:
-            try:
-                return pending.result(timeout=_POLL_SECONDS)
-            except TimeoutError:
-                if pending.done():
-                    return pending.result()
-                if pending is not self._futures[worker] and self._futures[worker].status != "finished":
-                    raise self._lost(worker) from None
-            except OSError as error:
-                raise self._lost(worker) from error
+        self._check_alive()
+        answers = asyncio.run_coroutine_threadsafe(call_all(), self._loop)
+        while not wait([answers], _POLL_SECONDS).done:  # a call to a dead worker may never return
+            self._check_alive()
+        try:
+            return [pickle.loads(answer) for answer in answers.result()]
+        except OSError as error:
+            raise _lost() from error
 
-    def _lost(self, worker: int) -> GddistError:
-        return GddistError(f"The worker at {self._addresses[worker]} was lost. If it ran out of memory, give it more.")
+    def _check_alive(self) -> None:
+        if any(future.status != "finished" for future in self._futures):
+            raise _lost()
 
     def close(self) -> None:
         if self._beside:
             self._beside.close()
         for future in self._futures:
             future.release()
+
+
+def _lost() -> GddistError:
+    return GddistError("A worker was lost. If it ran out of memory, give it more. Then submit the job again.")

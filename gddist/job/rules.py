@@ -10,7 +10,7 @@ from gddist.model.losses import FAMILIES
 _MAX_ITERATIONS = {"auto": 5_000, "lbfgs": 10_000, "gd": 100_000}
 _SGD_PASSES = 100
 _SCHEDULES = {"gd": "constant", "sgd": "inverse_sqrt"}
-_METHOD_KEYS = dict.fromkeys(["learning_rate", "schedule", "momentum"], ("gd", "sgd"))
+_METHOD_KEYS: dict[str, tuple[str, ...]] = dict.fromkeys(["learning_rate", "schedule", "momentum"], ("gd", "sgd"))
 _METHOD_KEYS |= dict.fromkeys(["batch_size", "shuffle", "average", "lanes"], ("sgd",))
 
 

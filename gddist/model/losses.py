@@ -60,6 +60,10 @@ class Loss:
         power = self.variance_power
         return 0.25 if power is None else 1.0 if power == 0 else float(mean_target ** (2 - power))
 
+    def sampling_error(self, coefficients: int, rows: float, cost: float) -> float:
+        """About how far a fit to so many rows lies above the true model. A free dispersion is about twice the cost."""
+        return coefficients / (2 * rows) * (1 if self.family.dispersion == "one" else 2 * cost)
+
     def first_width(self, constant_cost: float) -> float:
         return max(constant_cost / self.typical_slope, self.least_width) * self.family.kinked
 

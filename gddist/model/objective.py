@@ -120,7 +120,7 @@ class MeanLoss:
         if not (exact := (exact and complete) or self._sketch_rows == self._count):
             squares = coordinates.mean_squares
             inclusion = np.divide(1, squares, out=np.zeros(len(squares)), where=(places >= 0) & (squares > 0))
-            inclusion *= self._sketch_rows / self._count / max(np.count_nonzero(inclusion), 1)
+            inclusion *= self._sketch_rows / self._count / max(int(np.count_nonzero(inclusion)), 1)
         task = HessianPass(
             self.linear(point[0]), point[1], places, len(head), not complete, inclusion, self._sample, weighting
         )

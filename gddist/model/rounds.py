@@ -12,7 +12,7 @@ from gddist.data.block import TILE_ROWS
 from gddist.data.holding import Holding
 from gddist.job.schema import Optimizer
 from gddist.model.coordinates import Coordinates
-from gddist.model.kernels.dealing import FACTS, WEIGHT, addresses, gather_rows
+from gddist.model.kernels.dealing import WEIGHT, addresses, gather_rows, new_buffer
 from gddist.model.kernels.incremental import COUNTERS, STEPS, Learner, learn
 from gddist.model.kernels.rowwise import loss_address
 from gddist.model.losses import Loss
@@ -100,7 +100,8 @@ def _learner(setup: _Setup, request: Round) -> Learner:
     most_move = 0.0 if not request.guarded else math.inf if setup.loss.family.link == "identity" else 1.0
     return Learner(
         state[0], state[1], state[2], state[3], strengths[0], strengths[1],
-        np.zeros(slots, np.int64), np.empty(slots, np.uint32), np.zeros(COUNTERS, np.int64), np.zeros((4, setup.classes, 1)),
+        np.zeros(slots, np.int64), np.empty(slots, np.uint32), np.zeros(COUNTERS, np.int64),
+        np.zeros((4, setup.classes, 1)), len(setup.centres),
         request.rate, optimizer.momentum, optimizer.batch_size, setup.unit_weight, most_move,
     )  # fmt: skip
 
@@ -117,16 +118,15 @@ def _run_lane(workspace: Workspace, lane: _Lane, requests: Sequence[Round]) -> F
         runs, -(-len(runs) // np.clip(_BUFFER_VALUES // (TILE_ROWS * dense_slots), *_BUFFER_TILES))
     )
     rows, entries = np.max([part[:, 2:].sum(axis=0) for part in buffers], axis=0)
-    facts, starts = np.empty((rows, FACTS)), np.zeros(rows + 1, np.int64)
-    buffer = np.empty((rows, dense_slots)), facts, starts, np.empty(entries, np.uint32), np.empty(entries)
+    buffer = new_buffer(rows, entries, dense_slots)
     mixed = rng.permutation(rows) if setup.optimizer.shuffle else np.arange(rows)
     for part in buffers:
-        gather_rows(kept.table, part, setup.centres, setup.factors, *buffer)
+        gather_rows(kept.table, part, setup.centres, setup.factors, buffer)
         workspace.kept(Holding).release()
         order = mixed[mixed < part[:, 2].sum()].astype(np.uint32)
-        weight += facts[: len(order), WEIGHT].sum()
+        weight += buffer.facts[: len(order), WEIGHT].sum()
         loss = loss_address(setup.loss), setup.loss.setting
-        running += [learn(learner, order, *buffer, *loss, part is buffers[-1]) for learner in learners]
+        running += [learn(learner, order, buffer, *loss, part is buffers[-1]) for learner in learners]
     count = runs[:, 2].sum()
     vectors = [np.array([m.theta, m.velocity, m.total / m.counters[STEPS]])[:, :, setup.free] for m in learners]
     return np.array(

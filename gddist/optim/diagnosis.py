@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from gddist.job.schema import Job
 from gddist.optim.landscape import Landscape
-from gddist.optim.method import Iterate
+from gddist.optim.method import Iterate, RatedMethod
 from gddist.optim.stopping import Candidate
 
 _RECENT = 30
@@ -25,6 +26,11 @@ class Case:
     sure: bool  # otherwise `distance` is only a lower bound
     separable: bool
     survey: Callable[[], Landscape | None]
+
+    @property
+    def stepper(self) -> RatedMethod:
+        """For gd and sgd."""
+        return cast(RatedMethod, self.candidate.method)
 
     @cached_property
     def landscape(self) -> Landscape | None:
@@ -52,12 +58,12 @@ def diagnose(case: Case) -> Diagnosis:
     candidate, saved, distance = case.candidate, case.saved, case.distance
     yardstick = candidate.rules.yardstick
     if candidate.stopped_by == "divergence":
-        last = f"{candidate.costs[-1]:.4g}" if math.isfinite(candidate.costs[-1]) else "overflow"
-        return Diagnosis(
-            "diverged",
-            None,
-            f"The cost grew from {candidate.costs[0]:.4g} to {last} by iteration {candidate.iterations:,}.",
+        costs = np.nan_to_num(candidate.costs, nan=np.inf, posinf=np.inf)
+        last = f"{costs[-1]:.4g}" if math.isfinite(costs[-1]) else "overflow"
+        evidence = (
+            f"The cost grew from {costs.min():.4g} at iteration {costs.argmin():,} to {last} at {len(costs) - 1:,}"
         )
+        return Diagnosis("diverged", None, f"{evidence}, and would grow without bound.")
     if case.separable:
         return Diagnosis(
             "separable", None, "Some coefficients fit every label, and scaling them up lowers the cost without end."
@@ -68,9 +74,9 @@ def diagnose(case: Case) -> Diagnosis:
         evidence = f"The validation cost was lowest at iteration {candidate.best_iteration:,}, whose model is saved."
         return Diagnosis("early_stopped", gap, evidence)
     if within and case.sure:
-        return Diagnosis("converged", gap, f"The cost is within {max(gap or 0, 1e-16):.1e} of its minimum, relative.")
+        return Diagnosis("converged", gap, f"The gap to the minimum is {gap:.1e}, within the tolerance.")
     short = (
-        "an unknown way"
+        "unknown"
         if gap is None
         else ("" if case.sure else "at least ") + (f"{gap:.1%}" if gap >= 1e-3 else f"{gap:.1e}")
     )
@@ -78,8 +84,8 @@ def diagnose(case: Case) -> Diagnosis:
         _noise(case) if candidate.rules.stochastic else _rises(case) if case.job.optimizer.method == "gd" else None
     )
     if unsettled:
-        return Diagnosis(unsettled[0], gap, f"{unsettled[1]} It ended {short} above its minimum.")
-    return Diagnosis("slow", gap, f"Stopped by {candidate.stopped_by}, with the cost still {short} above its minimum.")
+        return Diagnosis(unsettled[0], gap, f"{unsettled[1]} The gap to the minimum is {short}.")
+    return Diagnosis("slow", gap, f"Stopped by {candidate.stopped_by}. The gap to the minimum is still {short}.")
 
 
 def _rises(case: Case) -> tuple[str, str] | None:
@@ -96,7 +102,7 @@ def _rises(case: Case) -> tuple[str, str] | None:
             "oscillating",
             f"The cost rose at {recent.sum()} of the last {len(recent)} iterations, first at {first:,}.",
         )
-    if beyond and case.candidate.method.zigzags():  # type: ignore[attr-defined]
+    if beyond and case.stepper.zigzags():
         return "oscillating", "Each step undoes the one before it."
     return None
 
@@ -117,7 +123,8 @@ def _noise(case: Case) -> tuple[str, str] | None:
         )
     # Without noise, the steps taken so far would have covered this much of the way.
     if landscape := case.landscape:
-        left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * case.candidate.method.travel))  # type: ignore[attr-defined]
+        travel = case.stepper.travel
+        left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * travel))
         levelled = left < distance / 4
     else:
         earlier = [cost for iteration, cost in candidate.checks if 0 < iteration <= candidate.iterations / 2]

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gddist.arrays import Floats
 from gddist.optim.frame import Frame
-from gddist.optim.method import Iterate, norm
+from gddist.optim.method import Control, Iterate, norm
 from gddist.optim.objective import Measured, Penalty, Point, soft_threshold
 from gddist.optim.rates import rate_at, rung_of
-
-Control = Literal["fixed", "step back", "line search"]
 
 _ZIGZAG = -0.8  # a gradient's part along the one before: 1 − rate · curvature, and unstable below −1
 _MOST_RETRIES = 60
@@ -32,7 +30,7 @@ class GradientDescent:
     ) -> None:  # fmt: skip
         self._penalty, self._frame, self._schedule, self._momentum = frame.penalty(penalty), frame, schedule, momentum
         self.rate, self.control = rate, control
-        self.stalled = False
+        self.stalled, self.travel = False, 0.0
         self._theta, self._phi = start, frame.phi(start)
         self._velocity = np.zeros(len(start))
         self._before: _State | None = None
@@ -64,6 +62,7 @@ class GradientDescent:
             self._theta, now.cost, validation_loss, norm(now.steepest), self._step_norm, self._used_rate, rounding
         )
         self._before, self._now, self._steps, self._retries = before, now, self._steps + 1, 0
+        self.travel += self._used_rate / (1 - self._momentum)
         self._step(now)
         return iterate
 

@@ -61,4 +61,4 @@ def survey_landscape(
         gains = [(curvatures * (frame.phi(point - optimum) @ directions) ** 2 / 2)[kept] for point in (theta, start)]
     own = hessian.diagonal * frame.stretch**2 + frame.penalty(penalty).l2
     spread = 1.0 if frame.same else float(matrix.diagonal().max() / own[own > 0].min())
-    return Landscape(curvatures[kept], *gains, spread)
+    return Landscape(curvatures[kept], gains[0], gains[1], spread)

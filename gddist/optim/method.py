@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from gddist.arrays import Floats
+
+Control = Literal["fixed", "step back", "line search"]  # whether a method may change its own rate
 
 
 class Iterate(NamedTuple):
@@ -34,6 +36,14 @@ class Method(Protocol):
 
     def observe(self, measured: Sequence[Any]) -> Iterate | None:
         """The new iterate, if this completes an iteration. The first is the start."""
+
+
+class RatedMethod(Method, Protocol):
+    rate: float
+    control: Control
+    travel: float  # the sum of its steps' rates, with momentum's part
+
+    def zigzags(self) -> bool: ...
 
 
 def norm(vector: Floats) -> float:

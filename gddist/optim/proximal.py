@@ -74,7 +74,7 @@ def _descend_to_zeros(hessian: Factored, point: Floats, gradient: Floats, kinked
         column = hessian.solve(np.eye(1, len(point), first)[0]) - pins[:count, first] @ pins[:count]
         point[first] = 0.0
         if not column[first] > 0:
-            return point
+            return np.asarray(point)
         pins[count] = column / np.sqrt(column[first])
         move = np.where(kinked & (point == 0), 0.0, move - column * (move[first] / column[first]))
     return np.asarray(point + move)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gddist.arrays import Floats
 from gddist.optim.loop import descend
 from gddist.optim.method import Iterate, Method
-from gddist.optim.objective import Objective
+from gddist.optim.objective import Objective, Yardstick
 from gddist.optim.stopping import Candidate, Rules
 
 _MOST_ITERATIONS = 500
@@ -14,13 +14,13 @@ _ROUGHLY, _LOOSEST = 0.02, 1e-5
 
 
 class Referee:
-    def __init__(self, objective: Objective, rules: Rules, solver_from: Callable[[Floats], Method]) -> None:
+    def __init__(self, objective: Objective, rules: Rules, solver_from: Callable[[Floats, Yardstick], Method]) -> None:
         self._objective, self._solver_from = objective, solver_from
         self._rules = rules
         self._best: float | None = None
         self._sure = False
         self.separable = False
-        self.optimum: Floats | None = None
+        self._optimum: Floats | None = None
 
     def best_cost(self, start: Iterate) -> float | None:
         """Well within the tolerance, or None if it can't be found."""
@@ -34,6 +34,11 @@ class Referee:
             self._solve(iterate, roughly=True)
         assert self._best is not None
         return max(iterate.cost - self._best, 0.0), self._sure
+
+    def optimum(self, start: Iterate) -> Floats:
+        self.distance(start)
+        assert self._optimum is not None
+        return self._optimum
 
     def _solve(self, start: Iterate, roughly: bool) -> None:
         def stop_when_clear(solver: Candidate) -> None:
@@ -49,9 +54,9 @@ class Referee:
             self._rules.yardstick, tolerance=min(self._rules.yardstick.tolerance / 4, _LOOSEST), least_allowance=0
         )
         rules = Rules(yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
-        solver = Candidate(self._solver_from(start.theta), rules)
+        solver = Candidate(self._solver_from(start.theta, yardstick), rules)
         descend(self._objective, [solver], stop_when_clear if roughly else None)
-        self.optimum = solver.last.theta
+        self._optimum = solver.last.theta
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"
         self._best = (

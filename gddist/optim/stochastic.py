@@ -8,13 +8,13 @@ import numpy as np
 
 from gddist.arrays import Floats
 from gddist.optim.frame import Frame
-from gddist.optim.method import Iterate, norm
+from gddist.optim.method import Control, Iterate, norm
 from gddist.optim.objective import Measured, Penalty, Point
 from gddist.optim.rates import rate_at, rung_of
 
 _CHECK_GROWTH = 1.4
 _RECENCY = 2  # round t weighs as t to this power in the average, so the poor early iterates fade
-_WORSE = 3.0
+_UNSTABLE = 1.5  # times the best cost so far
 
 
 class Round(NamedTuple):
@@ -42,18 +42,21 @@ class StochasticDescent:
 
     def __init__(
         self, penalty: Penalty, frame: Frame, start: Floats, rate: float, schedule: Callable[[int], float],
-        average: bool, rounds_per_pass: int, steps_per_round: float, guarded: bool,
+        average: bool, rounds_per_pass: int, steps_per_round: float, guess: Floats | None,
     ) -> None:  # fmt: skip
+        """With an automatic rate there is a `guess`, which the first round starts from, and steps are capped."""
         self._penalty, self._frame, self._schedule = frame.penalty(penalty), frame, schedule
-        self._average, self._per_pass, self._guarded = average, rounds_per_pass, guarded
-        self.rate, self.control = rate, "fixed"
-        self._phi = self._kept = frame.phi(start)  # `_kept` is the model that would be saved
+        self._average, self._per_pass, self._guarded = average, rounds_per_pass, guess is not None
+        self.rate = rate
+        self.control: Control = "fixed"
+        self._kept = frame.phi(start)  # the model that would be saved
+        self._phi = self._kept if guess is None else frame.phi(guess)
         self._velocity = np.zeros(len(start))
         self._rounds, self._next_check, self._kept_weight = 0, 0, 0.0
         self._unchecked: Iterate | None = None
         self._best: tuple[float, Floats] = (math.inf, self._phi)
-        self._last_gain, self._steps_per_round = math.inf, steps_per_round
-        self.travel = 0.0  # the sum of the rates of all of a lane's steps
+        self._cost_after_pass, self._steps_per_round = math.inf, steps_per_round
+        self.travel = 0.0
 
     def propose(self) -> Sequence[Point | Round]:
         if self._rounds == self._next_check:
@@ -93,7 +96,10 @@ class StochasticDescent:
         )  # fmt: skip
 
     def _check(self, measured: Measured) -> Iterate:
-        running = self._unchecked or Iterate(self._frame.theta(self._kept), *[math.nan] * 4, self.rate, 0.0)
+        unknown = math.nan
+        running = self._unchecked or Iterate(
+            self._frame.theta(self._kept), unknown, unknown, unknown, unknown, self.rate, 0.0
+        )
         exact = self.exactly(running, measured)
         spacing = max(math.ceil(self._rounds * (_CHECK_GROWTH - 1)), first_check(self._per_pass))
         self._next_check = self._rounds + spacing
@@ -104,14 +110,17 @@ class StochasticDescent:
         if self.control == "step back":
             self._adapt(exact.cost)
         if exact.cost < self._best[0]:
-            self._last_gain, self._best = self._best[0] - exact.cost, (exact.cost, self._kept)
+            self._best = exact.cost, self._kept
         return exact._replace(running_cost=running.cost) if self._unchecked else exact
 
     def _adapt(self, cost: float) -> None:
-        """A check that is no better than an earlier one shows that noise, not distance, now holds the cost up."""
-        if not cost < self._best[0]:
+        """A pass that gains nothing shows that noise holds the cost up. Within a pass, the order of rows may."""
+        unstable, stuck = not cost < _UNSTABLE * self._best[0], False
+        if self._rounds % self._per_pass == 0:
+            stuck, self._cost_after_pass = not cost < self._cost_after_pass, cost
+        if unstable or stuck:
             self.rate = rate_at(rung_of(self.rate) - 1)
-        if not cost < self._best[0] + _WORSE * self._last_gain:
+        if unstable:
             self._phi = self._kept = self._best[1]
             self._velocity, self._kept_weight = 0 * self._velocity, 0.0
 

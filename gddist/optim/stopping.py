@@ -31,6 +31,7 @@ class Rules:
 
 
 class Candidate:
+    first: Iterate
     last: Iterate
     best: Iterate  # on the validation rows
 
@@ -63,6 +64,8 @@ class Candidate:
         if self.rules.stochastic and now.exact:
             self.checks.append((self.iterations, now.cost))
         self.last = now
+        if len(self.costs) == 1:
+            self.first = now
         if len(self.costs) == 1 or now.validation_cost < self.best.validation_cost:
             self.best, self.best_iteration = now, self.iterations
         self._rises = self._rises + 1 if change > now.rounding else 0

@@ -3,21 +3,14 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
-from gddist.optim.method import Method
+from gddist.optim.method import RatedMethod
 from gddist.optim.rates import rate_at, rung_of
 from gddist.optim.stopping import Candidate
 
 _AT_ONCE = 4
 _MOST_RUNGS = 64
-
-
-class RatedMethod(Method, Protocol):
-    rate: float
-    control: str
-
-    def zigzags(self) -> bool: ...
+_CAPPED_RUNGS = 7  # above the first. From here on sgd caps nearly every step, so all rates look alike
 
 
 @dataclass(frozen=True)
@@ -27,9 +20,11 @@ class Trial:
 
 
 class Sweep:
-    def __init__(self, start: Callable[[float], Trial], guess: float, noisy: bool, steady: bool) -> None:
-        """`noisy`: the best cost wins, not the largest stable rate. `steady`: a stable cost never rises."""
-        self._start, self._noisy, self._steady = start, noisy, steady
+    def __init__(
+        self, start: Callable[[float], Trial], guess: float, noise: Callable[[float], float] | None, steady: bool
+    ) -> None:
+        """`noise` gives what sampling adds to a cost after an sgd trial. `steady`: a stable cost never rises."""
+        self._start, self._noise, self._steady = start, noise, steady
         self._first = rung_of(guess) - 1
         self._trials: dict[int, Trial] = {}
 
@@ -67,9 +62,14 @@ class Sweep:
 
     def _best(self) -> int | None:
         rungs = sorted(self._trials)
-        if self._noisy:
-            stable = [rung for rung in rungs if self._is_stable(self._trials[rung])]
-            return min(stable, key=lambda rung: self._trials[rung].candidate.last.cost, default=None)
+        if self._noise:  # a short trial flatters small rates, so take the largest that is as good as any
+            costs = {
+                rung: trial.candidate.last.cost
+                for rung, trial in self._trials.items()
+                if self._is_stable(trial) and rung <= self._first + _CAPPED_RUNGS
+            }
+            least = min(costs.values(), default=0.0)
+            return max((rung for rung, cost in costs.items() if cost <= least + self._noise(least)), default=None)
         return max(itertools.takewhile(lambda rung: self._is_stable(self._trials[rung]), rungs), default=None)
 
     def settle(self) -> None:

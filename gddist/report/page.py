@@ -1,14 +1,18 @@
 """Renders report.html: one file that opens offline."""
 
 import importlib.util
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from pydantic_core import from_json
 
+from gddist.errors import InvalidInput
+from gddist.job import yaml_text
 from gddist.job.overrides import next_command
-from gddist.report.curves import curves
+from gddist.report.log import Log
 from gddist.runs import store
 from gddist.runs.cost_log import read_costs
 
@@ -28,17 +32,63 @@ def _plotting_library() -> bytes:
     return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
-def render_report(folder: store.RunFolder, summary: dict[str, Any]) -> bytes:
-    summary = from_json(store.json_bytes(summary))  # as a reader of summary.json would see it
+def _render(template: str, **values: Any) -> bytes:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
     environment.filters["number"] = _number
-    page = environment.get_template("report.html").render(
+    assets = {name: (_HERE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
+    page = environment.get_template(template).render(values | assets)
+    return page.encode().replace(b"<!--plotly-->", b"<script>" + _plotting_library() + b"</script>", 1)
+
+
+def render_report(folder: store.RunFolder, summary: dict[str, Any]) -> bytes:
+    summary = from_json(store.json_bytes(summary))  # as a reader of summary.json would see it
+    log = Log(read_costs(folder.read(store.COSTS)), summary)
+    return _render(
+        "run.html",
         run=summary,
         notices=summary["notices"][:_MOST_NOTICES],
         job=folder.read(store.JOB).decode(),
         command=summary["suggested"] and next_command(f"{folder.url}/{store.JOB}", summary["suggested"]),
-        curves=curves(read_costs(folder.read(store.COSTS)), summary),
-        style=(_HERE / "report.css").read_text("utf-8"),
-        script=(_HERE / "report.js").read_text("utf-8"),
+        rules=log.classic_rules(),
+        labels=log.labels(),
+        plots={"curves": [log.curve(number) for number in log.numbers], "best": log.best_cost},
     )
-    return page.encode().replace(b"<!--plotly-->", b"<script>" + _plotting_library() + b"</script>", 1)
+
+
+def _render_comparison(folders: Sequence[store.RunFolder]) -> bytes:
+    summaries = [folder.read_json(store.SUMMARY) for folder in folders]
+    logs = [
+        Log(read_costs(folder.read(store.COSTS)), summary) for folder, summary in zip(folders, summaries, strict=True)
+    ]
+    jobs = [dict(_settings(yaml_text.parse(folder.read(store.JOB), store.JOB).value)) for folder in folders]
+    keys = dict.fromkeys(key for job in jobs for key in job)
+    differences = {key: values for key in keys if len(set(values := [job.get(key, "") for job in jobs])) > 1}
+    titles = [f"{number}: {summary['name']}" for number, summary in enumerate(summaries, 1)]
+    curves = [
+        log.curve(log.chosen) | {"label": title, "chosen": False} for log, title in zip(logs, titles, strict=True)
+    ]
+    bests = [log.best_cost for log in logs if log.best_cost is not None]
+    plots = {"curves": curves, "best": min(bests, default=None), "comparing": True}
+    return _render("comparison.html", runs=summaries, titles=titles, differences=differences, plots=plots)
+
+
+def _settings(job: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, section in job.items():
+        for key, value in section.items() if isinstance(section, dict) else [(None, section)]:
+            yield (
+                f"{name}.{key}" if key else name,
+                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+            )
+
+
+def write_report(folders: Sequence[store.RunFolder]) -> str:
+    """One run's report, or a comparison in the last run's folder. Returns where it is."""
+    for folder in folders:
+        if not folder.has(store.COSTS):
+            raise InvalidInput(f"The run at {folder.url} has no cost log yet. Wait for it to end.")
+    last = folders[-1]
+    if len(folders) > 1:
+        last.write(name := store.COMPARISON, _render_comparison(folders))
+    else:
+        last.write(name := store.REPORT, render_report(last, last.read_json(store.SUMMARY)))
+    return f"{last.url}/{name}"

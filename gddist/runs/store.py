@@ -14,7 +14,7 @@ from gddist.paths import absolute, default_store, filesystem, is_url
 
 FORMAT = 1
 JOB, COSTS, MODEL, SUMMARY = "job.yaml", "costs.parquet", "model.json", "summary.json"
-COEFFICIENTS, REPORT = "coefficients.csv", "report.html"
+COEFFICIENTS, REPORT, COMPARISON = "coefficients.csv", "report.html", "comparison.html"
 
 
 def json_bytes(value: Any) -> bytes:

@@ -1,14 +1,16 @@
 """Gathers rows from many blocks into one buffer, row by row, for SGD."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
 from gddist.arrays import Floats, Ints
-from gddist.data.block import INTERCEPT, TILE_ROWS, Block
+from gddist.data.block import INTERCEPT, TILE_ROWS, Block, aligned
 from gddist.jit import inlined, kernel
+from gddist.model.kernels.strips import SQUARE, load, plus_scaled, prefetch, store, store_transposed
 
 _FIELDS = len(Block._fields)
 (_SINGLES, _SINGLE_SLOTS, _DOUBLES, _DOUBLE_SLOTS, _CODES, _STARTS, _SLOTS, _VALUES, _TARGET, _WEIGHT, _OFFSET) = range(
@@ -16,6 +18,24 @@ _FIELDS = len(Block._fields)
 )
 _SINGLE_COUNT, _DOUBLE_COUNT, _CODE_COUNT = range(_FIELDS, _FIELDS + 3)
 TARGET, WEIGHT, OFFSET, SQUARED_LENGTH, FACTS = range(5)
+_ZEROS, _LENGTHS = -1, -2  # the staging area's spare rows
+
+
+class Buffer(NamedTuple):
+    dense: Floats  # (rows, dense slots and padding)
+    facts: Floats  # (rows, FACTS)
+    starts: Ints  # the levels and sparse values, as compressed sparse rows
+    slots: Ints
+    values: Floats
+    staged: Floats  # one tile, on its way
+
+
+def new_buffer(rows: int, entries: int, dense_slots: int) -> Buffer:
+    width = -(-dense_slots // SQUARE) * SQUARE
+    staged, dense = aligned((width + 2, TILE_ROWS), np.float64), aligned((rows + TILE_ROWS, width), np.float64)
+    staged[:] = 0
+    sparse = np.zeros(rows + 1, np.int64), np.empty(entries, np.uint32), np.empty(entries)
+    return Buffer(dense, np.empty((rows, FACTS)), *sparse, staged)
 
 
 def addresses(block: Block) -> list[int]:
@@ -37,35 +57,50 @@ _at: Callable[..., Any] = intrinsic(_as_pointer)
 
 
 @inlined
-def _copy_dense(x: Any, slots: Any, columns: int, first: int, centres: Floats, factors: Floats, dense: Floats) -> None:
-    start = first // TILE_ROWS * columns * TILE_ROWS + first % TILE_ROWS
+def _stage(
+    x: Any, slots: Any, columns: int, tile: int, ahead: Any, centres: Floats, factors: Floats, staged: Floats
+) -> None:
     for j in range(columns):
+        prefetch(ahead, j)
         slot = slots[j]
-        centre, factor = centres[slot], factors[slot]
-        for i in range(len(dense)):
-            dense[i, slot] = (x[start + j * TILE_ROWS + i] - centre) * factor
+        store(
+            staged,
+            slot,
+            plus_scaled(
+                load(staged, len(staged) + _ZEROS, 0.0), load(x, tile * columns + j, centres[slot]), factors[slot]
+            ),
+        )
 
 
 @kernel
-def gather_rows(
-    table: Ints, runs: Ints, centres: Floats, factors: Floats,
-    dense: Floats, facts: Floats, starts: Ints, slots: Ints, values: Floats,
-) -> None:  # fmt: skip
+def gather_rows(table: Ints, runs: Ints, centres: Floats, factors: Floats, buffer: Buffer) -> None:
     """Each run is (block, first row, rows), within one tile. Features are centred, then multiplied by `factors`."""
+    dense, facts, starts, slots, values, staged = buffer
     row = entry = 0
+    width, lengths = dense.shape[1], staged[_LENGTHS]
+    staged[INTERCEPT] = factors[INTERCEPT]
     for run in range(len(runs)):
         block, first, count = table[runs[run, 0]], runs[run, 1], runs[run, 2]
-        part = dense[row : row + count]
-        singles, doubles = _at(block[_SINGLES], types.float32), _at(block[_DOUBLES], types.float64)
-        _copy_dense(
-            singles, _at(block[_SINGLE_SLOTS], types.uint32), block[_SINGLE_COUNT], first, centres, factors, part
-        )
-        _copy_dense(
-            doubles, _at(block[_DOUBLE_SLOTS], types.uint32), block[_DOUBLE_COUNT], first, centres, factors, part
-        )
+        tile, skipped, following = first // TILE_ROWS, first % TILE_ROWS, runs[min(run + 1, len(runs) - 1)]
+        later, later_row = table[following[0]], following[1] // TILE_ROWS * TILE_ROWS
+        prefetch(_at(later[_TARGET] + 8 * later_row, types.float64), 0)
+        ahead = _at(later[_SINGLES] + 4 * later_row * later[_SINGLE_COUNT], types.float32)
+        x, own_slots = _at(block[_SINGLES], types.float32), _at(block[_SINGLE_SLOTS], types.uint32)
+        _stage(x, own_slots, block[_SINGLE_COUNT], tile, ahead, centres, factors, staged)
+        doubles_ahead = _at(later[_DOUBLES] + 8 * later_row * later[_DOUBLE_COUNT], types.float64)
+        doubles, own_slots = _at(block[_DOUBLES], types.float64), _at(block[_DOUBLE_SLOTS], types.uint32)
+        _stage(doubles, own_slots, block[_DOUBLE_COUNT], tile, doubles_ahead, centres, factors, staged)
+        for j in range(len(centres) if skipped else 0):  # a round that starts inside a tile
+            for i in range(count):
+                staged[j, i] = staged[j, i + skipped]
+        lengths[:] = 0.0
+        for j in range(len(centres)):
+            for i in range(TILE_ROWS):
+                lengths[i] += staged[j, i] ** 2
+        for column in range(0, width, SQUARE):
+            store_transposed(dense, row, column, staged)
         codes, bounds = _at(block[_CODES], types.uint32), _at(block[_STARTS], types.int64)
         for i in range(first, first + count):
-            dense[row, INTERCEPT] = factors[INTERCEPT]
             for j in range(block[_CODE_COUNT]):
                 slots[entry] = codes[i * block[_CODE_COUNT] + j]
                 values[entry] = factors[slots[entry]]
@@ -75,11 +110,9 @@ def gather_rows(
                     slots[entry] = _at(block[_SLOTS], types.uint32)[n]
                     values[entry] = _at(block[_VALUES], types.float64)[n] * factors[slots[entry]]
                     entry += 1
-            starts[row + 1], length = entry, 0.0
+            starts[row + 1], length = entry, lengths[i - first]
             for n in range(starts[row], entry):
                 length += values[n] ** 2
-            for j in range(dense.shape[1]):
-                length += dense[row, j] ** 2
             facts[row, TARGET] = _at(block[_TARGET], types.float64)[i]
             facts[row, WEIGHT] = _at(block[_WEIGHT], types.float64)[i] if block[_WEIGHT] else 1.0
             facts[row, OFFSET] = _at(block[_OFFSET], types.float64)[i] if block[_OFFSET] else 0.0

@@ -1,11 +1,11 @@
-"""SGD over a buffer of rows. A level that a row lacks is not touched: its idle steps are made up when it next occurs."""
+"""SGD over a buffer of rows. A row touches only its own levels; their idle steps are made up then."""
 
 import math
 from typing import NamedTuple
 
 from gddist.arrays import Floats, Ints
 from gddist.jit import inlined, kernel, scalar
-from gddist.model.kernels.dealing import OFFSET, SQUARED_LENGTH, TARGET, WEIGHT
+from gddist.model.kernels.dealing import OFFSET, SQUARED_LENGTH, TARGET, WEIGHT, Buffer
 from gddist.model.kernels.rowwise import apply_loss
 from gddist.model.kernels.strips import prefetch
 
@@ -27,6 +27,7 @@ class Learner(NamedTuple):
     touched: Ints
     counters: Ints
     scratch: Floats  # (4, classes, 1)
+    dense_slots: int
     rate: float
     momentum: float
     batch_size: int
@@ -82,7 +83,7 @@ def _catch_up(m: Learner, j: int) -> None:
 
 @inlined
 def _apply_batch(m: Learner, dense_slots: int) -> None:
-    share = 1 / m.counters[_BATCHED]
+    share = 1 / m.counters[_BATCHED] if m.counters[_BATCHED] > 1 else 1.0
     for c in range(len(m.theta)):
         for j in range(dense_slots):
             _step(m, c, j, share)
@@ -95,14 +96,12 @@ def _apply_batch(m: Learner, dense_slots: int) -> None:
 
 
 @kernel
-def learn(
-    m: Learner, order: Ints, dense: Floats, facts: Floats, starts: Ints, slots: Ints, values: Floats,
-    loss: int, setting: float, last: bool,
-) -> float:  # fmt: skip
+def learn(m: Learner, order: Ints, buffer: Buffer, loss: int, setting: float, last: bool) -> float:
     """Returns the rows' weighted loss, each taken before it is learned from. `last` ends the round."""
-    classes, dense_slots, running = len(m.theta), dense.shape[1], 0.0
+    dense, facts, starts, slots, values, _ = buffer
+    classes, dense_slots, running = len(m.theta), m.dense_slots, 0.0
     eta, slope, curvature, value = m.scratch[0], m.scratch[1], m.scratch[2], m.scratch[3, 0]
-    stride = m.rate / (m.batch_size * (1 - m.momentum))
+    stride, per_move = m.rate / (m.batch_size * (1 - m.momentum)), 1 / m.most_move
     for n in range(len(order) + last):
         if n < len(order):
             row, ahead = order[n], order[min(n + _ROWS_AHEAD, len(order) - 1)]
@@ -126,7 +125,7 @@ def learn(
             for c in range(classes):
                 pull = weight * slope[c, 0]
                 # A long row, or a heavy one, must not throw its predictor past its own minimum, or far at all.
-                excess = stride * fact[SQUARED_LENGTH] * max(weight * curvature[c, 0], abs(pull) / m.most_move)
+                excess = stride * fact[SQUARED_LENGTH] * max(weight * curvature[c, 0], abs(pull) * per_move)
                 if m.most_move > 0 and excess > 1:
                     pull /= excess
                 for j in range(dense_slots):

@@ -17,9 +17,15 @@ from gddist.data.block import TILE_ROWS
 Strip = Any
 PARTIAL_SUMS = 8  # a dot product is left as this many sums, which are added up once per block
 
+SQUARE = 8  # the side of the squares that a tile is transposed in
+
 _CACHE_LINE = 64
 _INDEX = ir.IntType(32)
 _STRIP = ir.VectorType(ir.DoubleType(), TILE_ROWS)
+_INTERLEAVINGS = [
+    ir.Constant(ir.VectorType(_INDEX, SQUARE), [half + n // 2 + n % 2 * SQUARE for n in range(SQUARE)])
+    for half in (0, SQUARE // 2)
+]
 _FUSABLE = ("contract",)
 
 StripType = type("StripType", (types.Type,), {"__module__": __name__})
@@ -35,7 +41,11 @@ def _operation(typed: Callable[..., Any]) -> Callable[..., Any]:
 def _row(context: Any, builder: Any, signature: Any, arguments: Any, length: int = TILE_ROWS) -> Any:
     """A pointer to row `arguments[1]` of the C-ordered array `arguments[0]`, whose rows have `length` values."""
     kind = signature.args[0]
-    data = context.make_array(kind)(context, builder, arguments[0]).data
+    data = (
+        arguments[0]
+        if isinstance(kind, types.CPointer)
+        else context.make_array(kind)(context, builder, arguments[0]).data
+    )
     rows = builder.bitcast(data, ir.VectorType(context.get_data_type(kind.dtype), length).as_pointer())
     return builder.gep(rows, [arguments[1]], inbounds=True)
 
@@ -109,6 +119,33 @@ def add_run(typing: Any, into: Any, source: Any, first: Any, length: Any) -> Any
         builder.store(builder.fadd(builder.load(target, align=8), builder.load(origin, align=8)), target, align=8)
 
     return types.void(into, source, types.intp, length), generate
+
+
+@_operation
+def store_transposed(typing: Any, into: Any, row: Any, column: Any, source: Any) -> Any:
+    """into[row : row + TILE_ROWS, column : column + SQUARE] = source[column : column + SQUARE].T"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, origin = (context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 3))
+        width, index = builder.extract_value(target.shape, 1), arguments[1].type
+        run = ir.VectorType(ir.DoubleType(), SQUARE).as_pointer()
+
+        def at(array: Any, line: Any, lines_on: int, length: Any, place: Any) -> Any:
+            start = builder.add(builder.mul(builder.add(line, index(lines_on)), length), place)
+            return builder.bitcast(builder.gep(array.data, [start]), run)
+
+        for first in range(0, TILE_ROWS, SQUARE):
+            lines = [
+                builder.load(at(origin, arguments[2], n, index(TILE_ROWS), index(first)), align=8)
+                for n in range(SQUARE)
+            ]
+            for _ in range(SQUARE.bit_length() - 1):  # so many perfect shuffles make a transpose
+                pairs = zip(lines[: SQUARE // 2], lines[SQUARE // 2 :], strict=True)
+                lines = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in _INTERLEAVINGS]
+            for n, line in enumerate(lines):
+                builder.store(line, at(target, arguments[1], first + n, width, arguments[2]), align=8)
+
+    return types.void(into, types.intp, types.intp, source), generate
 
 
 @_operation
