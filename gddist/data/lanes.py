@@ -48,7 +48,7 @@ class Deal:
         kept, mask = np.isin(lanes, self.own), rows.copy()
         if not kept.all():
             mask[rows] = np.repeat(kept, TILE_ROWS)[:count]
-        return mask, lanes[kept]
+        return mask, lanes[kept].astype(np.int16)
 
 
 def deal_lanes(catalog: Catalog, row_bytes: int, lanes: int, threads: list[int]) -> list[tuple[list[Shard], Deal]]:

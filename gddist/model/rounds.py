@@ -1,6 +1,8 @@
 """A round of SGD: every lane learns from its next rows, from the same start, and the lanes are averaged."""
 
 import math
+import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +14,7 @@ from gddist.data.block import TILE_ROWS
 from gddist.data.holding import Holding
 from gddist.job.schema import Optimizer
 from gddist.model.coordinates import Coordinates
-from gddist.model.kernels.dealing import WEIGHT, addresses, gather_rows, new_buffer
+from gddist.model.kernels.dealing import WEIGHT, Buffer, addresses, gather_rows, new_buffer
 from gddist.model.kernels.incremental import COUNTERS, STEPS, Learner, learn
 from gddist.model.kernels.rowwise import loss_address
 from gddist.model.losses import Loss
@@ -76,20 +78,31 @@ class _Lanes:
     table: Ints
     lanes: list[_Lane]
 
+    def __init__(self) -> None:
+        self._buffers: dict[int, Buffer] = {}
+
+    def buffer(self, rows: int, entries: int) -> Buffer:
+        """This thread's. It is reused, because fresh pages are slow."""
+        kept = self._buffers.get(thread := threading.get_ident())
+        if not kept or len(kept.facts) < rows or len(kept.slots) < entries:
+            kept = self._buffers[thread] = new_buffer(rows + TILE_ROWS, entries * 5 // 4, len(self.setup.centres))
+        return kept
+
 
 def _prepare(workspace: Workspace, setup: _Setup) -> None:
     dealt, kept = workspace.kept(Holding).dealt, workspace.kept(_Lanes)
-    tiles = [np.empty((0, 5), np.int64)]
+    by_lane: dict[int, list[Ints]] = defaultdict(list)
     for number, (block, lanes) in enumerate(dealt):
         bounds = np.minimum(np.arange(len(lanes) + 1) * TILE_ROWS, block.rows)
         entries = np.diff(bounds) * block.codes.shape[1] + (
             np.diff(block.sparse_starts[bounds]) if len(block.sparse_starts) else 0
         )
-        tiles.append(np.stack([lanes, np.full(len(lanes), number), bounds[:-1], np.diff(bounds), entries], axis=1))
+        tiles = np.stack([np.full(len(lanes), number), bounds[:-1], np.diff(bounds), entries], axis=1).astype(np.int32)
+        for lane in np.unique(lanes).tolist():
+            by_lane[lane].append(tiles[lanes == lane])
         workspace.kept(Holding).release()
-    every = np.concatenate(tiles)
     kept.setup, kept.table = setup, np.array([addresses(block) for block, _ in dealt], np.int64)
-    kept.lanes = [_Lane(int(lane), every[every[:, 0] == lane, 1:]) for lane in np.unique(every[:, 0])]
+    kept.lanes = [_Lane(lane, np.concatenate(by_lane.pop(lane))) for lane in sorted(by_lane)]
 
 
 def _learner(setup: _Setup, request: Round) -> Learner:
@@ -101,7 +114,7 @@ def _learner(setup: _Setup, request: Round) -> Learner:
     return Learner(
         state[0], state[1], state[2], state[3], strengths[0], strengths[1],
         np.zeros(slots, np.int64), np.empty(slots, np.uint32), np.zeros(COUNTERS, np.int64),
-        np.zeros((4, setup.classes, 1)), len(setup.centres),
+        np.zeros((4, setup.classes, 1)), len(setup.centres), request.penalty.has_l1,
         request.rate, optimizer.momentum, optimizer.batch_size, setup.unit_weight, most_move,
     )  # fmt: skip
 
@@ -118,12 +131,12 @@ def _run_lane(workspace: Workspace, lane: _Lane, requests: Sequence[Round]) -> F
         runs, -(-len(runs) // np.clip(_BUFFER_VALUES // (TILE_ROWS * dense_slots), *_BUFFER_TILES))
     )
     rows, entries = np.max([part[:, 2:].sum(axis=0) for part in buffers], axis=0)
-    buffer = new_buffer(rows, entries, dense_slots)
-    mixed = rng.permutation(rows) if setup.optimizer.shuffle else np.arange(rows)
+    buffer = kept.buffer(rows, entries)
+    mixed = (rng.permutation(rows) if setup.optimizer.shuffle else np.arange(rows)).astype(np.uint32)
     for part in buffers:
         gather_rows(kept.table, part, setup.centres, setup.factors, buffer)
         workspace.kept(Holding).release()
-        order = mixed[mixed < part[:, 2].sum()].astype(np.uint32)
+        order = mixed[mixed < int(part[:, 2].sum())]
         weight += buffer.facts[: len(order), WEIGHT].sum()
         loss = loss_address(setup.loss), setup.loss.setting
         running += [learn(learner, order, buffer, *loss, part is buffers[-1]) for learner in learners]

@@ -28,6 +28,7 @@ class Learner(NamedTuple):
     counters: Ints
     scratch: Floats  # (4, classes, 1)
     dense_slots: int
+    has_l1: bool
     rate: float
     momentum: float
     batch_size: int
@@ -39,7 +40,8 @@ class Learner(NamedTuple):
 def _step(m: Learner, c: int, j: int, share: float) -> None:
     velocity = m.momentum * m.velocity[c, j] + m.gradient[c, j] * share + m.l2[j] * m.theta[c, j]
     moved, shrink = m.theta[c, j] - m.rate * velocity, m.l1[j] * (m.rate / (1 - m.momentum))
-    moved -= min(max(moved, -shrink), shrink)
+    if m.has_l1:
+        moved -= min(max(moved, -shrink), shrink)
     m.theta[c, j], m.velocity[c, j], m.gradient[c, j] = moved, velocity, 0.0
     m.total[c, j] += moved
 
