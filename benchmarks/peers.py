@@ -68,19 +68,20 @@ def glum(job):
     import glum
     import tabmat
 
-    table, loss = Table(job), job["model"]["loss"]
+    dtype = np.float64 if _has_text(job) else np.float32  # with many levels it stalls in float32
+    table, loss = Table(job, dtype=dtype), job["model"]["loss"]
     family = {"squared": "normal", "logistic": "binomial", "tweedie": glum.TweedieDistribution(1.5)}.get(loss, loss)
     levels = {name: column.values for name, column in table.text.to_pandas().items()}
-    blocks = [tabmat.CategoricalMatrix(column, dtype=np.float32) for column in levels.values()]
+    blocks = [tabmat.CategoricalMatrix(column, dtype=dtype) for column in levels.values()]
     x = tabmat.SplitMatrix([tabmat.DenseMatrix(table.x), *blocks]) if blocks else table.x
     model = glum.GeneralizedLinearRegressor(
         family=family,
         alpha=job["model"].get("l2", 0),
         l1_ratio=0,
         copy_X=False,
-        gradient_tol=1e-4 if not blocks else 1e-5,
+        gradient_tol=1e-4,
     )
-    model.fit(x, table.y, offset=None if table.exposure is None else np.log(table.exposure, dtype=np.float32))
+    model.fit(x, table.y, offset=None if table.exposure is None else np.log(table.exposure, dtype=dtype))
     names = [f"{name}={level}" for name, column in levels.items() for level in column.categories]
     return table.model(model.intercept_, model.coef_, names)
 
@@ -122,10 +123,24 @@ def sgd_classifier(**options):
 
 
 def scikit_learn_sgd(job):
-    """The files are in random order already, so it needn't shuffle."""
-    table = Table(job, order="C", dtype=np.float64)  # in float32 its running average stops moving
-    model = sgd_classifier(shuffle=False).fit(table.x, table.y)
-    return table.model(model.intercept_, model.coef_[0])
+    """One pass, a batch at a time, scaled by the first batch. The rows are in random order, so it needn't shuffle."""
+    import pyarrow.dataset
+
+    model, means, deviations = sgd_classifier(shuffle=False), None, None
+    for batch in pyarrow.dataset.dataset(job["data"]["path"]).to_batches():
+        features = batch.drop_columns("y")
+        x = features.to_tensor().to_numpy().astype(np.float64)  # in float32 its running average stops moving
+        if means is None:
+            means, deviations = x.mean(axis=0), x.std(axis=0)
+        x -= means
+        x /= deviations
+        model.partial_fit(x, batch["y"].to_numpy(), classes=[0, 1])
+    return _unscaled(model, features.schema.names, means, deviations)
+
+
+def _unscaled(model, names, means, deviations):
+    raw = model.coef_[0] / deviations
+    return {"intercept": model.intercept_[0] - means @ raw, "coefficients": dict(zip(names, raw, strict=True))}
 
 
 def dask_ml_incremental(job):
@@ -139,8 +154,7 @@ def dask_ml_incremental(job):
     means, deviations = dask.compute(x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float))
     model = Incremental(sgd_classifier(shuffle=False))
     model.fit((x - means) / deviations, frame.y.to_dask_array(lengths=True), classes=[0, 1])
-    raw = model.coef_[0] / deviations
-    return {"intercept": model.intercept_[0] - means @ raw, "coefficients": dict(zip(names, raw, strict=True))}
+    return _unscaled(model, names, means, deviations)
 
 
 def scikit_learn_predict(job):
@@ -153,7 +167,9 @@ def scikit_learn_predict(job):
     model.intercept_, model.classes_ = np.array([saved["intercept"]], np.float32), np.arange(2)
     batches = pq.read_table(job["data"]["path"], columns=names).to_batches()
     found = [model.predict_proba(batch.to_tensor(row_major=False).to_numpy())[:, 1] for batch in batches]
-    pq.write_table(pa.table({"prediction": pa.chunked_array(found)}), job["predictions"], use_dictionary=False)
+    pq.write_table(
+        pa.table({"prediction": pa.chunked_array(found)}), job["predictions"], use_dictionary=False, compression="none"
+    )
 
 
 PEERS = {

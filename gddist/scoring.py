@@ -126,10 +126,13 @@ def _write_predictions(
 def _write_part(folder: str, number: int, schema: pa.Schema, tables: Iterator[pa.Table]) -> None:
     fs, path = filesystem(f"{folder}/part-{number:07}.parquet")
     repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    codecs = {name: "snappy" if name in repetitive else "none" for name in schema.names}  # floats barely shrink
     try:
         with (
             fs.open(path, "wb") if is_url(folder) else pa.OSFile(path, "wb") as sink,
-            pq.ParquetWriter(sink, schema, use_dictionary=repetitive) as writer,
+            pq.ParquetWriter(
+                sink, schema, use_dictionary=repetitive, write_statistics=repetitive, compression=codecs
+            ) as writer,
         ):
             for table in tables:
                 writer.write_table(table)

@@ -37,13 +37,22 @@ class Learner(NamedTuple):
 
 
 @inlined
-def _step(m: Learner, c: int, j: int, share: float) -> None:
-    velocity = m.momentum * m.velocity[c, j] + m.gradient[c, j] * share + m.l2[j] * m.theta[c, j]
-    moved, shrink = m.theta[c, j] - m.rate * velocity, m.l1[j] * (m.rate / (1 - m.momentum))
+def _step(m: Learner, c: int, j: int, gradient: float) -> None:
+    velocity = gradient + m.l2[j] * m.theta[c, j]
+    if m.momentum:
+        m.velocity[c, j] = velocity = m.momentum * m.velocity[c, j] + velocity
+    moved = m.theta[c, j] - m.rate * velocity
     if m.has_l1:
+        shrink = m.l1[j] * (m.rate / (1 - m.momentum))
         moved -= min(max(moved, -shrink), shrink)
-    m.theta[c, j], m.velocity[c, j], m.gradient[c, j] = moved, velocity, 0.0
+    m.theta[c, j] = moved
     m.total[c, j] += moved
+
+
+@inlined
+def _step_by_batch(m: Learner, c: int, j: int) -> None:
+    _step(m, c, j, m.gradient[c, j] / m.counters[_BATCHED])
+    m.gradient[c, j] = 0.0
 
 
 @scalar
@@ -85,14 +94,13 @@ def _catch_up(m: Learner, j: int) -> None:
 
 @inlined
 def _apply_batch(m: Learner, dense_slots: int) -> None:
-    share = 1 / m.counters[_BATCHED] if m.counters[_BATCHED] > 1 else 1.0
     for c in range(len(m.theta)):
         for j in range(dense_slots):
-            _step(m, c, j, share)
+            _step_by_batch(m, c, j)
     m.counters[STEPS] += 1
     for n in range(m.counters[_TOUCHED]):
         for c in range(len(m.theta)):
-            _step(m, c, m.touched[n], share)
+            _step_by_batch(m, c, m.touched[n])
         m.stamps[m.touched[n]] = m.counters[STEPS]
     m.counters[_BATCHED] = m.counters[_TOUCHED] = 0
 
@@ -130,13 +138,17 @@ def learn(m: Learner, order: Ints, buffer: Buffer, loss: int, setting: float, la
                 excess = stride * fact[SQUARED_LENGTH] * max(weight * curvature[c, 0], abs(pull) * per_move)
                 if m.most_move > 0 and excess > 1:
                     pull /= excess
-                for j in range(dense_slots):
-                    m.gradient[c, j] += pull * x[j]
+                if m.batch_size == 1:  # the next row is waiting for this step, so spare it the detour
+                    for j in range(dense_slots):
+                        _step(m, c, j, pull * x[j])
+                else:
+                    for j in range(dense_slots):
+                        m.gradient[c, j] += pull * x[j]
                 for entry in entries:
                     m.gradient[c, slots[entry]] += pull * values[entry]
             m.counters[_BATCHED] += 1
         if m.counters[_BATCHED] == m.batch_size or (n == len(order) and m.counters[_BATCHED]):
-            _apply_batch(m, dense_slots)
+            _apply_batch(m, dense_slots if m.batch_size > 1 else 0)
     for j in range(dense_slots, len(m.stamps) if last else 0):
         _catch_up(m, j)
     return running
