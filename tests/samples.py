@@ -81,3 +81,14 @@ def one_hot(frame):
     features = pd.get_dummies(frame.drop(columns="y"), prefix_sep="=")
     x = features.to_numpy(float)
     return list(features), x, frame.y.to_numpy(float), np.where(features.columns.str.contains("="), 1, x.std(axis=0))
+
+
+def spark_vectors(matrix, sparse_rows):
+    def vector(row, sparse):
+        at = np.flatnonzero(row)
+        return {"type": 0, "size": len(row), "indices": at, "values": row[at]} if sparse else {"type": 1, "values": row}
+
+    type_ = pa.struct(
+        {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+    )
+    return pa.array(map(vector, matrix, sparse_rows), type_)

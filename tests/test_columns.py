@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from reference import Problem
-from samples import arrays, least_squares, notices, one_hot, pieces, table, with_categories
+from samples import arrays, least_squares, notices, one_hot, pieces, spark_vectors, table, with_categories
 
 import gddist
 from gddist import limits
@@ -172,17 +172,6 @@ def test_interactions_of_each_kind(fit, features):
     assert_fits(run, frame, pd.concat([filled[features or ["x0", "x1", "x2"]], *products], axis=1), frame.y)
     assert {"a=0:b=1", "a=2:x1", "x1:x2", "x2:x2"} < set(run.model.coefficients)
     assert not notices(run, "aliased")
-
-
-def spark_vectors(matrix, sparse_rows):
-    def vector(row, sparse):
-        at = np.flatnonzero(row)
-        return {"type": 0, "size": len(row), "indices": at, "values": row[at]} if sparse else {"type": 1, "values": row}
-
-    type_ = pa.struct(
-        {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
-    )
-    return pa.array(map(vector, matrix, sparse_rows), type_)
 
 
 @pytest.mark.parametrize("method", [{}, {"method": "gd", "learning_rate": 0.1, "max_iterations": 10}])

@@ -1,9 +1,10 @@
 """SGD against a plain loop, and its defaults against the optimum."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from reference import LOSSES, SETTINGS, Problem, row_loss
-from samples import arrays, one_hot, pieces, table, with_categories
+from samples import arrays, one_hot, pieces, spark_vectors, table, with_categories
 
 from gddist import limits
 
@@ -74,6 +75,17 @@ def test_one_lane_in_order_is_the_textbook_loop(fit, loss, variant):
             else mean
         )
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_sparse_vectors_and_interactions_step_like_plain_columns(fit):
+    frame = with_categories(table(columns=1), zone=3)
+    matrix = np.random.default_rng(0).normal(size=(600, 20)) * (np.random.default_rng(1).random((600, 20)) < 0.1)
+    data = pa.Table.from_pandas(frame).append_column("v", spark_vectors(matrix, [True] * 600))
+    settings = {"learning_rate": 0.02, "max_passes": 2, "l2": 0.1, "standardize": False}
+    run = fit([data[:250], data[250:]], interactions=["zone", "x0"], **IN_ORDER | settings)
+    _, x, y, _ = one_hot(frame)
+    expected = plain_loop("squared", np.c_[x, x[:, 1:] * x[:, :1], matrix], y, np.ones(600), 2, 0.02, l2=0.1)
+    np.testing.assert_allclose(run.model.predict(data), expected, atol=1e-9)
 
 
 def test_rounds_do_not_cut_batches_or_reorder_rows(fit):
