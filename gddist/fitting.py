@@ -94,7 +94,7 @@ class Fitting:
         """Coordinates that the others can stand in for, so that a Hessian without them can be inverted."""
         coordinates, model = self.coordinates, self._job.model
         frozen: Mask = coordinates.spread(self.structure.aliased)
-        if coordinates.classes > 1 and coordinates.size <= limits.DENSE_HESSIAN and not any(model.l1 + model.l2):
+        if coordinates.classes > 1 and coordinates.size <= limits.DENSE_HESSIAN and not model.penalised:
             frozen[:: coordinates.classes] = True
         return frozen
 

@@ -116,7 +116,7 @@ class Stepping:
 
 def check_stepping(job: Job, coordinates: Coordinates) -> None:
     levels = int((coordinates.free >= len(coordinates.centres)).sum())
-    eager = job.optimizer.method == "sgd" and job.optimizer.momentum and any(job.model.l1 + job.model.l2)
+    eager = job.optimizer.method == "sgd" and job.optimizer.momentum and job.model.penalised
     if eager and levels > limits.EAGER_LEVELS:
         raise InvalidInput(
             f"optimizer.momentum: with a penalty, sgd would step all {levels:,} levels at every row; "

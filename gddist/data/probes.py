@@ -17,7 +17,7 @@ from gddist.data.reader import Reader
 from gddist.data.recipe import Factor, Recipe, Term
 from gddist.data.roles import Roles
 from gddist.data.scan import ShardBatches, all_batches, batches_of, scan
-from gddist.data.shards import Shard, plan_shards
+from gddist.data.shards import Shard, cut_shards
 from gddist.data.tallies import Distinct, Histogram, Merging, Moments
 from gddist.data.types import VECTORS
 from gddist.errors import InvalidInput
@@ -31,16 +31,14 @@ _SPARSE_SHARE = 0.25
 _GUESSED_BYTES = 32
 
 
-def _first_look(
-    team: Team, catalog: Catalog, job: Job, names: Sequence[str], rows: int
-) -> tuple[list[list[Shard]], Reader]:
+def _first_look(catalog: Catalog, job: Job, names: Sequence[str], rows: int) -> tuple[list[list[Shard]], Reader]:
     reader = replace(Reader.of(catalog, names, job.data.filter, _GUESSED_BYTES), batch_rows=rows)
-    return [[shard for share in plan_shards(catalog, _GUESSED_BYTES, team) for shard in share]], reader
+    return [cut_shards(catalog, _GUESSED_BYTES, threads=1)], reader
 
 
 def vector_terms(team: Team, catalog: Catalog, job: Job, roles: Roles) -> dict[str, Term]:
     return {
-        name: team.assign(_peek_vector, *_first_look(team, catalog, job, [name], _VECTOR_PEEK_ROWS), name)[0]
+        name: team.assign(_peek_vector, *_first_look(catalog, job, [name], _VECTOR_PEEK_ROWS), name)[0]
         for name in roles.of_kind(*VECTORS)
     }
 
@@ -58,7 +56,7 @@ def _peek_vector(workspace: Workspace, shards: Sequence[Shard], reader: Reader, 
 def identifiers(team: Team, catalog: Catalog, job: Job, names: list[str]) -> list[str]:
     """The text columns that are nearly all distinct. A first look clears most; the rest are counted in full."""
     if names:
-        (names,) = team.assign(_suspects, *_first_look(team, catalog, job, names, _PEEK_ROWS), names)
+        (names,) = team.assign(_suspects, *_first_look(catalog, job, names, _PEEK_ROWS), names)
     if not names:
         return []
     reader = Reader.of(catalog, names, job.data.filter, _GUESSED_BYTES * len(names))

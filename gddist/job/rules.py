@@ -90,7 +90,7 @@ def _model_conflicts(job: Job) -> Iterator[tuple[str, str]]:
     if model.standard_errors:
         if not family.curved:
             yield "model.standard_errors", f"can't be computed for loss {model.loss}, which has no curvature."
-        elif any(model.l1 + model.l2):
+        elif model.penalised:
             yield "model.standard_errors", "don't hold for penalised coefficients. Remove them, or l1 and l2."
         elif model.standard_errors is True and not family.dispersion:
             yield "model.standard_errors", f"should be robust for loss {model.loss}, which has no likelihood."

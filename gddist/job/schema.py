@@ -153,6 +153,11 @@ class Model(Section):
         return Loss(self.loss, getattr(self, setting) if setting else 0.0)
 
     @property
+    def penalised(self) -> bool:
+        """Whether any candidate is."""
+        return any(self.l1 + self.l2)
+
+    @property
     def penalties(self) -> list[tuple[float, float]]:
         """Each (l1, l2) to try."""
         return list(itertools.product(dict.fromkeys(self.l1), dict.fromkeys(self.l2)))

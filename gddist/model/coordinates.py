@@ -22,7 +22,7 @@ class Coordinates:
         self.centres = statistics.means[:dense] * model.intercept
         self.mean_squares = statistics.mean_squares.copy()  # of each slot's feature, as the kernels see it
         self.mean_squares[:dense] += (statistics.means[:dense] - self.centres) ** 2
-        reference = statistics.reference & (model.intercept and not any(model.l1 + model.l2))
+        reference = statistics.reference & (model.intercept and not model.penalised)
         if free is None:
             free = (self.mean_squares > 0) & ~reference & ~(statistics.constant & model.intercept)
             free[INTERCEPT] = model.intercept
@@ -63,7 +63,7 @@ class Coordinates:
         return shifted
 
     def from_raw(self, raw: Floats) -> Floats:
-        beta = raw.copy() if any(self._model.l1 + self._model.l2) else self.against_references(raw)
+        beta = raw.copy() if self._model.penalised else self.against_references(raw)
         beta[INTERCEPT] += self.centres @ raw[: len(self.centres)]
         return (beta[self.free] * self.scales[:, None]).ravel()
 

@@ -33,7 +33,7 @@ def examine(rows: Rows, model: Model) -> Structure:
     outcomes, link = dataset.statistics.sole_outcomes, dataset.encoding.recipe.loss.family.link
     pull = {"logit": 2 * outcomes - 1, "softmax": outcomes * 0 + 1, "log": np.where(outcomes == 0, -1.0, 0.0)}
     unbounded = np.nan_to_num(pull.get(link, np.zeros(len(outcomes))))
-    penalised = any(model.l1 + model.l2)
+    penalised = model.penalised
     return Structure(np.zeros(len(outcomes), bool) if penalised else _aliased(rows, model), unbounded)
 
 
@@ -72,7 +72,7 @@ def _null_space(gram: Floats) -> Floats:
 
 def structure_notices(dataset: Dataset, model: Model, structure: Structure, held: bool) -> list[Notice]:
     """`held`: whether the method keeps aliased coefficients at 0."""
-    penalised = any(model.l1 + model.l2)
+    penalised = model.penalised
     findings = {
         "constant": (dataset.statistics.constant, "constant" + (", so held at 0" if model.intercept else "")),
         "aliased": (structure.aliased, "a combination of other columns (aliased)" + (", so held at 0" if held else "")),

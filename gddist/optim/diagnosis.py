@@ -11,6 +11,7 @@ import numpy as np
 from gddist.job.schema import Job
 from gddist.optim.landscape import Landscape
 from gddist.optim.method import Iterate, RatedMethod
+from gddist.optim.stochastic import StochasticDescent
 from gddist.optim.stopping import Candidate
 
 _RECENT = 30
@@ -26,11 +27,6 @@ class Case:
     sure: bool  # otherwise `distance` is only a lower bound
     separable: bool
     survey: Callable[[], Landscape | None]
-
-    @property
-    def stepper(self) -> RatedMethod:
-        """For gd and sgd."""
-        return cast(RatedMethod, self.candidate.method)
 
     @cached_property
     def landscape(self) -> Landscape | None:
@@ -102,7 +98,7 @@ def _rises(case: Case) -> tuple[str, str] | None:
             "oscillating",
             f"The cost rose at {recent.sum()} of the last {len(recent)} iterations, first at {first:,}.",
         )
-    if beyond and case.stepper.zigzags():
+    if beyond and cast(RatedMethod, case.candidate.method).zigzags():
         return "oscillating", "Each step undoes the one before it."
     return None
 
@@ -123,7 +119,7 @@ def _noise(case: Case) -> tuple[str, str] | None:
         )
     # Without noise, the steps taken so far would have covered this much of the way.
     if landscape := case.landscape:
-        travel = case.stepper.travel
+        travel = cast(StochasticDescent, candidate.method).travel
         left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * travel))
         levelled = left < distance / 4
     else:

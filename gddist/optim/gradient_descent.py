@@ -30,7 +30,7 @@ class GradientDescent:
     ) -> None:  # fmt: skip
         self._penalty, self._frame, self._schedule, self._momentum = frame.penalty(penalty), frame, schedule, momentum
         self.rate, self.control = rate, control
-        self.stalled, self.travel = False, 0.0
+        self.stalled = False
         self._theta, self._phi = start, frame.phi(start)
         self._velocity = np.zeros(len(start))
         self._before: _State | None = None
@@ -62,7 +62,6 @@ class GradientDescent:
             self._theta, now.cost, validation_loss, norm(now.steepest), self._step_norm, self._used_rate, rounding
         )
         self._before, self._now, self._steps, self._retries = before, now, self._steps + 1, 0
-        self.travel += self._used_rate / (1 - self._momentum)
         self._step(now)
         return iterate
 

@@ -41,7 +41,6 @@ class Method(Protocol):
 class RatedMethod(Method, Protocol):
     rate: float
     control: Control
-    travel: float  # the sum of its steps' rates, with momentum's part
 
     def zigzags(self) -> bool: ...
 

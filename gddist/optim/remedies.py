@@ -82,11 +82,7 @@ def _for_gd(case: Case, verdict: str) -> Remedy:
     needed = int(still) if math.isfinite(still) else None
     wait = f" At this rate it needs about {rounded(needed):,.0f} more iterations." if needed else ""
     at_best = landscape.iterations(best, momentum, case.allowance, restart=True)
-    if (
-        landscape.scale_spread > _BADLY_SCALED
-        and at_best > _PATIENT_ITERATIONS / 10
-        and not any(job.model.l1 + job.model.l2)
-    ):
+    if landscape.scale_spread > _BADLY_SCALED and at_best > _PATIENT_ITERATIONS / 10 and not job.model.penalised:
         advice = f"The columns' scales differ so much that no rate suits them all. Standardise them.{wait}"
         return Remedy(advice, {"model.standardize": True, _RATE: "auto"} | _steady(case) | _unlimited(case), needed)
     if at_best > _PATIENT_ITERATIONS:
@@ -128,7 +124,7 @@ def _for_sgd(case: Case, verdict: str) -> Remedy:
     job, optimizer, landscape = case.job, case.job.optimizer, case.landscape
     defaults = {"schedule": "inverse_sqrt", "average": True, "shuffle": True, "learning_rate": "auto"}
     changes = {f"optimizer.{key}": value for key, value in defaults.items() if getattr(optimizer, key) != value}
-    if landscape and landscape.scale_spread > _BADLY_SCALED and not any(job.model.l1 + job.model.l2):
+    if landscape and landscape.scale_spread > _BADLY_SCALED and not job.model.penalised:
         advice = "The columns' scales differ so much that no rate suits them all. Standardise them."
         return Remedy(advice, {"model.standardize": True} | changes | _unlimited(case))
     if not landscape or landscape.condition > _BADLY_SCALED or not (changes or _unlimited(case)):

@@ -56,7 +56,7 @@ class StochasticDescent:
         self._unchecked: Iterate | None = None
         self._best: tuple[float, Floats] = (math.inf, self._phi)
         self._cost_after_pass, self._steps_per_round = math.inf, steps_per_round
-        self.travel = 0.0
+        self.travel = 0.0  # the sum of a lane's steps' rates, with momentum's part
 
     def propose(self) -> Sequence[Point | Round]:
         if self._rounds == self._next_check:

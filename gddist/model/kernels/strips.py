@@ -14,7 +14,6 @@ from numba.extending import intrinsic, models, register_model
 
 from gddist.data.block import TILE_ROWS
 
-Strip = Any
 PARTIAL_SUMS = 8  # a dot product is left as this many sums, which are added up once per block
 
 SQUARE = 8  # the side of the squares that a tile is transposed in
