@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
-from distributed import get_client
 from threadpoolctl import threadpool_limits
 
 import gddist
 from benchmarks.peers import Table
-from gddist.cluster.connect import connect
+from gddist.cluster.connect import connect, open_connection
 from gddist.data import dataset
 from gddist.data.holding import over_blocks
 from gddist.job.load import load_job
@@ -99,8 +98,8 @@ def _tiny_job(bench, iterations, **sections):
 def overhead(bench):
     job, _, _ = _tiny_job(bench, 5_100, cluster={"workers": 2})
     steps = np.diff(gddist.submit(job).costs.seconds)
-    with connect(load_job(job).cluster):
-        client = get_client()
+    with open_connection(load_job(job).cluster) as connection:
+        client = connection.client
         tasks = in_turns({"16 empty Dask tasks": lambda: client.gather(client.map(int, range(16), pure=False))}, 100)
     show(
         "overhead",

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from gddist.errors import GddistError, InvalidInput
 
 if TYPE_CHECKING:
-    from gddist.api import submit
+    from gddist.api import resume, submit
     from gddist.runs.run import Run
 
-__all__ = ["GddistError", "InvalidInput", "Run", "submit"]
-_HOMES = {"submit": "gddist.api", "Run": "gddist.runs.run"}
+__all__ = ["GddistError", "InvalidInput", "Run", "resume", "submit"]
+_HOMES = {"submit": "gddist.api", "resume": "gddist.api", "Run": "gddist.runs.run"}
 
 
 def __getattr__(name: str) -> Any:

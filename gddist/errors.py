@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+CANCELLED_STATUS = 130
+
 
 class GddistError(Exception):
     """The run could not finish."""
@@ -14,6 +16,33 @@ class InvalidInput(GddistError):
     """The job or its data is invalid."""
 
     exit_status = 2
+
+
+class StorageError(GddistError):
+    """A read or a write failed, perhaps only for now."""
+
+
+class Superseded(GddistError):
+    """A later attempt has claimed the run, so this one must write nothing more."""
+
+
+class Unreachable(GddistError):
+    """The cluster can't take the job."""
+
+
+class ClusterLost(GddistError):
+    """The cluster went away under a run, which can be resumed."""
+
+
+class Cancelled(GddistError):
+    """By `gddist cancel`."""
+
+
+class Stopped(GddistError):
+    """The work was interrupted from outside."""
+
+    def __str__(self) -> str:
+        return "The job was stopped."
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

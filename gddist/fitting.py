@@ -1,14 +1,14 @@
 """Fits loaded rows: sets up the job's method for each candidate, runs them, and judges the best."""
 
 import math
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from gddist import limits
 from gddist.arrays import Floats, Mask
+from gddist.entries import Entries, Entry, Problem
 from gddist.errors import InvalidInput
 from gddist.job import rules
 from gddist.job.schema import Job
@@ -21,35 +21,22 @@ from gddist.model.structure import examine, structure_notices
 from gddist.optim.diagnosis import Case, Diagnosis, diagnose
 from gddist.optim.hessians import Hessians
 from gddist.optim.landscape import Landscape
-from gddist.optim.loop import descend
-from gddist.optim.method import Iterate, Method
+from gddist.optim.loop import Observer, descend
+from gddist.optim.method import Method
 from gddist.optim.objective import Penalty, Point, Yardstick
 from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.referee import Referee
 from gddist.optim.remedies import Remedy, remedy
-from gddist.optim.stopping import Candidate, Rules
-from gddist.stepping import Enter, Stepping, check_stepping
+from gddist.optim.stopping import Rules
+from gddist.stepping import Stepping, check_stepping
 
 _TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 0.1
 
 
-@dataclass
-class Entry:
-    l1: float
-    l2: float
-    rate: float | None  # as given, or as the sweep started it
-    penalty: Penalty
-    candidate: Candidate
-    referee: Referee
-
-    @property
-    def saved(self) -> Iterate:
-        return self.candidate.best if self.candidate.stopped_by == "patience" else self.candidate.last
-
-
 class Fitting:
-    def __init__(self, rows: Rows, job: Job, earlier: FittedModel | None) -> None:
-        self._rows, self._job, self._started = rows, job, time.perf_counter()
+    def __init__(self, rows: Rows, job: Job, earlier: FittedModel | None, started: float) -> None:
+        """`stop.max_time` counts from `started`, on time.perf_counter()."""
+        self.rows, self._job, self._started = rows, job, started
         dataset, model = rows.dataset, job.model
         self.loss = model.objective_loss
         self.coordinates = coordinates = Coordinates(dataset, model)
@@ -71,14 +58,16 @@ class Fitting:
                 f"model.standard_errors: {aliased[0]!r} is a combination of other columns, and method "
                 f"{job.optimizer.method} would spread its effect over them. Exclude it, or use method auto."
             )
-        self._start = np.zeros(coordinates.size)
+        start = np.zeros(coordinates.size)
         if earlier:
-            self._start, notice = starts.earlier_start(rows, coordinates, earlier)
+            start, notice = starts.earlier_start(rows, coordinates, earlier)
             self.notices.append(notice)
         elif job.optimizer.init == "random":
-            self._start = starts.random_start(coordinates, job.optimizer.seed)
-        self.entries: list[Entry] = []
-        self.stepping: Stepping | None = None
+            start = starts.random_start(coordinates, job.optimizer.seed)
+        self.start = self._held(start) if self.holds_aliased else start
+        self.problems, self.entries = [self._problem(l1, l2) for l1, l2 in model.penalties], Entries()
+        rated = job.optimizer.method in ("gd", "sgd")
+        self.stepping = Stepping(rows, job, coordinates, self.objective, start, self.constant) if rated else None
 
     def _check_size(self) -> None:
         size = self.coordinates.size
@@ -98,47 +87,64 @@ class Fitting:
             frozen[:: coordinates.classes] = True
         return frozen
 
-    def run(self, on_iteration: Callable[[int, Candidate], None]) -> None:
-        """`on_iteration` gets a candidate's number, and the candidate."""
-        numbers: dict[Candidate, int] = {}
-        method, strengths = self._job.optimizer.method, self._job.model.penalties
-        penalties = [self.coordinates.penalty(l1, l2) for l1, l2 in strengths]
+    def _problem(self, l1: float, l2: float) -> Problem:
+        penalty, stop = self.coordinates.penalty(l1, l2), self._rules(penalised=bool(l1 or l2))
+        return Problem(l1, l2, penalty, stop, Referee(self.objective, stop, self._solver(penalty)))
 
-        def report(candidate: Candidate) -> None:
-            on_iteration(numbers[candidate], candidate)
+    def run(self, observer: Observer) -> None:
+        """Starts the descent, or takes it up after `restore`."""
+        if self.stepping:
+            self.stepping.run(self.problems, self.entries, observer)
+            return
+        if not self.entries:
+            for problem, method in zip(self.problems, self._quasi_newton(), strict=True):
+                self.entries.enter(problem, None, method, self._job.optimizer.method != "auto")
+        descend(self.objective, self.entries.candidates, observer)
 
-        def entering(l1: float, l2: float, penalty: Penalty) -> Enter:
-            stop = self._rules(penalised=bool(l1 or l2))
-            referee = Referee(self.objective, stop, self._solver(penalty))
+    def state(self) -> dict[str, Any]:
+        """All that the descent would need to go on, if it is between rounds."""
+        rounds = self.stepping and self.stepping.rounds
+        return {
+            "passes": [self.rows.passes, self.objective.passes, rounds.count if rounds else 0],
+            "hessians": self._hessians.state(),
+            "referees": [problem.referee.state() for problem in self.problems],
+            "entries": [
+                {
+                    "problem": self.problems.index(entry.problem),
+                    "rate": entry.rate,
+                    "candidate": entry.candidate.state(),
+                    "method": entry.candidate.method.state(),
+                }
+                for entry in self.entries
+            ],
+        }
 
-            def enter(descent: Method, rate: float | None) -> Candidate:
-                candidate = Candidate(descent, stop, None if method == "auto" else referee.best_cost)
-                numbers[candidate] = len(self.entries)
-                self.entries.append(Entry(l1, l2, rate, penalty, candidate, referee))
-                return candidate
-
-            return enter
-
-        enters = [entering(l1, l2, penalty) for (l1, l2), penalty in zip(strengths, penalties, strict=True)]
-        start = self._held(self._start) if self.holds_aliased else self._start
-        if method in ("gd", "sgd"):
-            self.stepping = Stepping(self._rows, self._job, self.coordinates, self.objective, start, self.constant)
-            self.stepping.run(list(zip(penalties, enters, strict=True)), report)
-        else:
-            methods = self._quasi_newton(penalties, start)
-            descend(self.objective, [enter(one, None) for enter, one in zip(enters, methods, strict=True)], report)
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rows.passes, self.objective.passes, rounds = state["passes"]
+        if self.stepping and self.stepping.rounds:
+            self.stepping.rounds.count = rounds
+        self._hessians.restore(state["hessians"])
+        for problem, referee in zip(self.problems, state["referees"], strict=True):
+            problem.referee.restore(referee)
+        for saved in state["entries"]:
+            problem, rate = self.problems[saved["problem"]], saved["rate"]
+            method = self.stepping.method(problem.penalty, rate) if self.stepping else self._newton(problem.penalty, 0)
+            method.restore(saved["method"])
+            candidate = self.entries.enter(problem, rate, method, self._job.optimizer.method != "auto")
+            candidate.restore(saved["candidate"])
+            candidate.reconsider()
 
     def _default_yardstick(self) -> Yardstick:
         if self._job.optimizer.method != "sgd":
             return Yardstick(rules.default_tolerance(self._job), self.constant.cost)
         fixed, with_unit_cost = (
-            self.loss.sampling_error(self.coordinates.size, self._rows.dataset.rows, cost) for cost in (0, 1)
+            self.loss.sampling_error(self.coordinates.size, self.rows.dataset.rows, cost) for cost in (0, 1)
         )
         tolerance = min(max(with_unit_cost - fixed, _TIGHTEST_SGD), _LOOSEST_SGD)
         return Yardstick(tolerance, self.constant.cost, min(fixed, _LOOSEST_SGD * self.constant.cost))
 
     def _rules(self, penalised: bool) -> Rules:
-        stop, optimizer, dataset = self._job.stop, self._job.optimizer, self._rows.dataset
+        stop, optimizer, dataset = self._job.stop, self._job.optimizer, self.rows.dataset
         may_separate = self.loss.family.targets == "labels" and not penalised
         return Rules(
             self._yardstick,
@@ -165,22 +171,24 @@ class Fitting:
             table = table - table[:, :1]
         return np.where(self.frozen, 0.0, table.ravel())
 
-    def _quasi_newton(self, penalties: list[Penalty], start: Floats) -> list[Method]:
-        optimizer, objective, yardstick, frozen = self._job.optimizer, self.objective, self._yardstick, self.frozen
-        constant = self._constant_point()
-        if optimizer.method == "lbfgs":
-            return [QuasiNewton(objective, penalty, yardstick, frozen, start, constant[1]) for penalty in penalties]
+    def _newton(self, penalty: Penalty, width: float, guesses: Sequence[Floats] = ()) -> Method:
+        hessians = self._hessians if self._job.optimizer.method == "auto" else None
+        return QuasiNewton(self.objective, penalty, self._yardstick, self.frozen, self.start, width, hessians, guesses)
+
+    def _quasi_newton(self) -> list[Method]:
+        penalties, constant = [problem.penalty for problem in self.problems], self._constant_point()
+        if self._job.optimizer.method == "lbfgs":
+            return [self._newton(penalty, constant[1]) for penalty in penalties]
         guesses = [constant] * len(penalties)
-        if self._rows.dataset.sample_rows:
-            guesses = starts.sample_fits(self._rows, self.coordinates, penalties, frozen, constant, self.constant.cost)
-        push = starts.one_outcome_push(self._rows, self.coordinates, self.structure)
-        return [
-            QuasiNewton(
-                objective, penalty, yardstick, frozen, start, width, self._hessians,
-                [guess if penalty.has_l1 or penalty.has_l2 else self._held(guess + push)],
+        if self.rows.dataset.sample_rows:
+            guesses = starts.sample_fits(
+                self.rows, self.coordinates, penalties, self.frozen, constant, self.constant.cost
             )
+        push = starts.one_outcome_push(self.rows, self.coordinates, self.structure)
+        return [
+            self._newton(penalty, width, [guess if penalty.has_l1 or penalty.has_l2 else self._held(guess + push)])
             for penalty, (guess, width) in zip(penalties, guesses, strict=True)
-        ]  # fmt: skip
+        ]
 
     def _solver(self, penalty: Penalty) -> Callable[[Floats, Yardstick], Method]:
         def solver_from(theta: Floats, yardstick: Yardstick) -> Method:
@@ -193,13 +201,9 @@ class Fitting:
 
     def chosen(self) -> Entry:
         """Of each penalty's rates, the one that got furthest; of those, the best on the validation rows."""
-        running = [
-            entry for entry in self.entries if entry.candidate.stopped_by not in ("rate_too_small", "rate_too_large")
-        ]
+        running = [entry for entry in self.entries if not entry.dropped]
         if self.stepping:
-            self.stepping.measure_exactly(
-                [entry.candidate for entry in running if entry.candidate.stopped_by != "divergence"]
-            )
+            self.stepping.measure_exactly([entry.candidate for entry in running])
 
         def progress(entry: Entry) -> tuple[bool, bool, float]:
             stopped_by = entry.candidate.stopped_by
@@ -213,22 +217,28 @@ class Fitting:
 
         def held_out(entry: Entry) -> tuple[bool, float, float]:
             validation_cost = np.nan_to_num(entry.saved.validation_cost, nan=math.inf)
-            return entry.candidate.stopped_by == "divergence", float(validation_cost), -(entry.l1 + entry.l2)
+            return (
+                entry.candidate.stopped_by == "divergence",
+                float(validation_cost),
+                -(entry.problem.l1 + entry.problem.l2),
+            )
 
-        by_penalty = ([e for e in running if (e.l1, e.l2) == strengths] for strengths in self._job.model.penalties)
+        by_penalty = ([entry for entry in running if entry.problem is problem] for problem in self.problems)
         return min((min(entries, key=progress) for entries in by_penalty), key=held_out)
 
     def judge(self, entry: Entry) -> tuple[Diagnosis, Remedy]:
-        candidate, saved = entry.candidate, entry.saved
+        candidate, saved, referee = entry.candidate, entry.saved, entry.problem.referee
         distance, sure = candidate.distance, True
         if candidate.stopped_by not in ("tolerance", "divergence", "separation"):
-            distance, sure = entry.referee.distance(saved)
-        separable = candidate.stopped_by == "separation" or entry.referee.separable
+            distance, sure = referee.distance(saved)
+        separable = candidate.stopped_by == "separation" or referee.separable
 
         def landscape() -> Landscape | None:
-            optimum = entry.referee.optimum(candidate.first)
+            optimum = referee.optimum(candidate.first)
             return (
-                self.stepping.landscape(entry.penalty, saved.theta, optimum, self._hessians) if self.stepping else None
+                self.stepping.landscape(entry.problem.penalty, saved.theta, optimum, self._hessians)
+                if self.stepping
+                else None
             )
 
         diagnosis = diagnose(case := Case(self._job, candidate, saved, distance, sure, separable, landscape))
@@ -237,7 +247,7 @@ class Fitting:
     def raw_coefficients(self, entry: Entry) -> Floats:
         """In the data's units. Where many sets of coefficients are equally good, this picks the conventional one."""
         raw = self.coordinates.raw(entry.saved.theta)
-        if unpenalised := not (entry.l1 or entry.l2):
+        if unpenalised := not (entry.problem.l1 or entry.problem.l2):
             raw = self.coordinates.against_references(raw)
         if self.coordinates.classes > 1 and unpenalised:
             raw -= raw[:, :1].copy()

@@ -9,7 +9,8 @@ import numpy as np
 
 from gddist.arrays import Floats, Mask
 from gddist.data.dataset import Dataset
-from gddist.fitting import Entry, Fitting
+from gddist.entries import Entry
+from gddist.fitting import Fitting
 from gddist.job.schema import Job
 from gddist.model.coefficient_table import coefficients_csv
 from gddist.model.coordinates import Coordinates
@@ -19,9 +20,6 @@ from gddist.model.metrics import Scores, held_scores
 from gddist.model.objective import Rows
 from gddist.notices import Notice
 from gddist.runs import store
-
-UNKNOWN: dict[str, Any] = dict.fromkeys(["verdict", "stopped_by", "evidence", "advice"]) | {"suggested": {}}
-UNKNOWN |= dict.fromkeys(["cost", "estimated_gap", "iterations", "passes", "learning_rate", "metrics"])
 
 _INFLUENTIAL = 20
 
@@ -47,8 +45,22 @@ def describe_data(rows: Rows, coordinates: Coordinates) -> dict[str, Any]:
         "streamed_rows": dataset.streamed_rows,
         "free_coefficients": coordinates.size,
         "lanes": dataset.lanes or None,
-        "workers": len(rows.team.threads),
+        "workers": len(rows.team.layout.threads),
         "threads": sum(rows.team.threads),
+    }
+
+
+def so_far(fitting: Fitting) -> dict[str, Any]:
+    """Of a descent that is under way, with the candidate that leads."""
+    if not (entries := [entry for entry in fitting.entries if entry.candidate.costs]):
+        return {}
+    leader = min(entries, key=lambda entry: (entry.dropped, np.nan_to_num(entry.saved.cost, nan=np.inf)))
+    return {
+        "candidate": leader.candidate.number,
+        "candidates": [_describe_entry(entry) for entry in entries],
+        "iterations": leader.candidate.iterations,
+        "cost": leader.saved.cost,
+        "learning_rate": leader.rate,
     }
 
 
@@ -62,7 +74,7 @@ def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
         "suggested": remedy.suggested,
         "estimated_gap": diagnosis.gap,
         **{key: value for key, value in _describe_entry(entry).items() if key != "checks"},
-        "candidate": fitting.entries.index(entry),
+        "candidate": entry.candidate.number,
         "candidates": [_describe_entry(other) for other in fitting.entries],
     }
     if isinstance(job.optimizer.learning_rate, str) and fitting.stepping:  # the rate that it ended on
@@ -84,7 +96,11 @@ def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
         )  # fmt: skip
         model, summary["dispersion"] = replace(model, errors=errors), errors.dispersion
     statistics = dataset.statistics
-    reference = statistics.reference & (job.model.intercept and not (entry.l1 or entry.l2)) & ~model.raw.any(axis=1)
+    reference = (
+        statistics.reference
+        & (job.model.intercept and not (entry.problem.l1 or entry.problem.l2))
+        & ~model.raw.any(axis=1)
+    )
     notes = {
         "one outcome": unbounded,
         "aliased": fitting.structure.aliased,
@@ -97,14 +113,14 @@ def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
 def _describe_entry(entry: Entry) -> dict[str, Any]:
     saved, candidate = entry.saved, entry.candidate
     return {
-        "l1": entry.l1,
-        "l2": entry.l2,
+        "l1": entry.problem.l1,
+        "l2": entry.problem.l2,
         "learning_rate": entry.rate,
         "stopped_by": candidate.stopped_by,
         "iterations": candidate.iterations,
         "cost": saved.cost,
         "validation_cost": saved.validation_cost,
-        "checks": candidate.checks or None,
+        "checks": list(candidate.checks) or None,
         "nonzero": int(np.count_nonzero(saved.theta)),
     }
 

@@ -1,16 +1,12 @@
 """Prediction and evaluation: a saved model, streamed over Parquet on the cluster."""
 
 import functools
-import itertools
-import posixpath
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from gddist import notices
@@ -20,16 +16,14 @@ from gddist.data.draft import Rows
 from gddist.data.reader import Batch, Reader
 from gddist.data.roles import check_kinds
 from gddist.data.scan import ShardBatches, all_batches, scan
-from gddist.errors import GddistError, InvalidInput, listing
+from gddist.errors import InvalidInput, listing
 from gddist.job.schema import Cluster
 from gddist.job.values import Filter
 from gddist.model.fitted import FittedModel
 from gddist.model.metrics import Scores
 from gddist.notices import Counts
-from gddist.paths import filesystem, is_url, sibling_url
+from gddist.predictions_folder import check_output, staged, write_part
 from gddist.team import Team
-
-_MARKER = "_gddist_predictions"  # written last; only a folder that has it may be overwritten
 
 
 @contextmanager
@@ -96,17 +90,17 @@ def predict(
     recipe, keep = model.encoding.recipe, list(dict.fromkeys(keep))
     if clashes := set(keep) & set(model.output_schema().names):
         raise InvalidInput(f"--keep {min(clashes)}: the predictions have a column of that name. Rename it in the data.")
-    _check_output(output, overwrite)
+    check_output(output, overwrite)
     with _opened(model, paths, cluster, (), labelled=False, output=output) as (team, catalog):
         if any(url.startswith(f"{output}/") for url in catalog.urls):
             raise InvalidInput(f"--output {output} holds the input. Choose another folder.")
         catalog.require(keep, "--keep")
         reader = Reader.of(catalog, [*keep, *recipe.columns(labelled=False)], (), recipe.row_bytes)
         schema = pa.schema([*((name, reader.types[name]) for name in keep), *model.output_schema()])
-        with _staged(output, overwrite) as folder:
+        with staged(output, overwrite) as folder:
             counts = scan(team, catalog, reader, _write_predictions, model, schema, keep, folder)
             if not catalog.rows:
-                _write_part(folder, 0, schema, iter(()))
+                write_part(folder, 0, schema, iter(()))
     return {"output": output, "rows": catalog.rows, "columns": schema.names, "notices": _notices(catalog, counts)}
 
 
@@ -119,59 +113,5 @@ def _write_predictions(
         return pa.table([*batch.table.select(keep).columns, *model.predictions(batch, counts).columns], schema=schema)
 
     for shard, batches in shards:
-        _write_part(folder, shard.number, schema, map(table, batches))
+        write_part(folder, shard.number, schema, map(table, batches))
     return counts
-
-
-def _write_part(folder: str, number: int, schema: pa.Schema, tables: Iterator[pa.Table]) -> None:
-    fs, path = filesystem(f"{folder}/part-{number:07}.parquet")
-    repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    codecs = {name: "snappy" if name in repetitive else "none" for name in schema.names}  # floats barely shrink
-    try:
-        with (
-            fs.open(path, "wb") if is_url(folder) else pa.OSFile(path, "wb") as sink,
-            pq.ParquetWriter(
-                sink, schema, use_dictionary=repetitive, write_statistics=repetitive, compression=codecs
-            ) as writer,
-        ):
-            for table in tables:
-                writer.write_table(table)
-    except OSError as error:
-        raise GddistError(f"A worker can't write to {folder}: {error}") from None
-
-
-def _check_output(output: str, overwrite: bool) -> None:
-    fs, path = filesystem(output)
-    if not fs.exists(path) or (fs.isdir(path) and not fs.ls(path)):
-        return
-    if not overwrite:
-        raise InvalidInput(f"--output {output} exists. Choose another folder, or add --overwrite.")
-    names = {posixpath.basename(entry) for entry in fs.ls(path, detail=False)}
-    if _MARKER not in names or any(not name.startswith(("part-", ".", "_")) for name in names):
-        raise InvalidInput(
-            f"--output {output} holds more than gddist's predictions, so it won't be overwritten. Choose another."
-        )
-
-
-@contextmanager
-def _staged(output: str, overwrite: bool) -> Iterator[str]:
-    """A hidden folder beside the output, which takes its place if all goes well."""
-    fs, path = filesystem(output)
-    draft, replaced = (
-        f"{posixpath.dirname(path)}/.{posixpath.basename(path)}-{uuid.uuid4().hex[:8]}" for _ in range(2)
-    )
-    try:
-        fs.makedirs(draft, exist_ok=True)
-    except OSError as error:
-        raise InvalidInput(f"--output {output} can't be written: {error.strerror or error}.") from None
-    try:
-        yield sibling_url(output, draft)
-        fs.pipe_file(f"{draft}/{_MARKER}", b"")
-        _check_output(output, overwrite)
-        if fs.exists(path):
-            fs.mv(path, replaced, recursive=True)
-        fs.mv(draft, path, recursive=True)
-    finally:
-        for leftover in itertools.chain([draft], [replaced] if fs.exists(path) else []):
-            if fs.exists(leftover):
-                fs.rm(leftover, recursive=True)

@@ -4,20 +4,26 @@ import heapq
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
-from gddist.errors import GddistError
+from gddist.errors import Stopped
+
+if TYPE_CHECKING:
+    from gddist.arrays import Floats
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Work = TypeVar("Work", bound=Callable[..., Any])
 P = ParamSpec("P")
+
+SETTING_UP: set[Callable[..., Any]] = set()
 
 
 class Workspace:
-    """One job's threads and data on one worker."""
+    """One seat's threads and data."""
 
-    def __init__(self, threads: int, memory: int, scratch_folder: str) -> None:
-        self.threads = threads
+    def __init__(self, name: str, threads: int, memory: int, scratch_folder: str) -> None:
+        self.name, self.threads = name, threads
         self.memory = memory  # the limit on the whole process
         self.scratch_folder = scratch_folder
         self._kept: dict[type, Any] = {}
@@ -38,8 +44,8 @@ class Workspace:
         futures = [self._pool.submit(self._play, work, hand) for hand in hands[1:]]
         try:
             return [self._play(work, hand) for hand in hands[:1]] + [future.result() for future in futures]
-        except _Closed:
-            raise next((e for f in futures if (e := f.exception()) and not isinstance(e, _Closed)), _Closed()) from None
+        except Stopped:
+            raise next((e for f in futures if (e := f.exception()) and not isinstance(e, Stopped)), Stopped()) from None
 
     def _play(self, work: Callable[[Iterator[Item]], Result], hand: Iterable[Item]) -> Result:
         try:
@@ -51,32 +57,91 @@ class Workspace:
     def while_open(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
             if self._closed.is_set():
-                raise _Closed
+                raise Stopped
             yield item
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
         self._closed.set()
+
+    def close(self) -> None:
+        self.interrupt()
         self._pool.shutdown()
         self._kept.clear()
 
 
-class _Closed(GddistError):
-    def __str__(self) -> str:
-        return "The job was stopped."
+class Layout(NamedTuple):
+    """How a run's rows are divided into *seats*. It lasts for the whole run, while workers may come and go."""
+
+    threads: list[int]  # of each worker that the run started on
+    by_thread: bool = False  # a seat for each thread, not for each worker
+
+    @property
+    def seats(self) -> list[int]:
+        """Each one's threads."""
+        return [1] * sum(self.threads) if self.by_thread else self.threads
 
 
 class Team(Protocol):
-    """A job's workers. Results come back in the order of `threads`."""
+    """A job's seats, each with a workspace on some worker. Results come back in the order of `threads`."""
 
     threads: list[int]
+    layout: Layout
 
     def each(
         self, work: Callable[Concatenate[Workspace, P], Result], *args: P.args, **kwargs: P.kwargs
     ) -> list[Result]:
-        """Runs `work` on every worker."""
+        """Runs `work` at every seat."""
 
     def assign(self, work: Callable[..., Result], shares: Sequence[Any], *args: Any) -> list[Result]:
-        """Runs `work(workspace, shares[n], *args)` on worker n."""
+        """Runs `work(workspace, shares[n], *args)` at seat n."""
+
+    def total(
+        self, work: Callable[Concatenate[Workspace, P], "Floats | None"], *args: P.args, **kwargs: P.kwargs
+    ) -> "Floats | None":
+        """The sum of `each`, in an order that only the layout decides."""
+
+    def interrupt(self) -> None:
+        """From any thread: makes the present call, and all later ones, raise Stopped."""
+
+    def close(self) -> None: ...
+
+
+class Alone:
+    """A team of one workspace in this process, which needs no messages."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self.threads, self.layout = workspace, [workspace.threads], Layout([workspace.threads])
+        self.interrupt, self.close = workspace.interrupt, workspace.close
+
+    def each(
+        self, work: Callable[Concatenate[Workspace, P], Result], *args: P.args, **kwargs: P.kwargs
+    ) -> list[Result]:
+        return [work(self._workspace, *args, **kwargs)]
+
+    def assign(self, work: Callable[..., Result], shares: Sequence[Any], *args: Any) -> list[Result]:
+        return [work(self._workspace, shares[0], *args)]
+
+    def total(
+        self, work: Callable[Concatenate[Workspace, P], "Floats | None"], *args: P.args, **kwargs: P.kwargs
+    ) -> "Floats | None":
+        return work(self._workspace, *args, **kwargs)
+
+
+def sets_up(work: Work) -> Work:
+    """Marks work that later calls depend on, so that a seat that moves gets it done again."""
+    SETTING_UP.add(work)
+    return work
+
+
+def added(parts: Iterable["Floats | None"]) -> "Floats | None":
+    """In order, into the first. None stands for no rows."""
+    total = None
+    for part in parts:
+        if total is None:
+            total = part
+        elif part is not None:
+            total += part
+    return total
 
 
 def deal(items: Sequence[Item], size: Callable[[Item], float], hands: int) -> list[list[Item]]:

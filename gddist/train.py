@@ -1,146 +1,99 @@
-"""One run, from a checked job to a finished run folder."""
+"""One attempt at a run, from a cluster to a model and its summary."""
 
-import datetime
 import functools
 import importlib.metadata
 import platform
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, closing
 
 from threadpoolctl import threadpool_limits
 
-from gddist import outcome
-from gddist.cluster.connect import connect
+from gddist import head_start, outcome
+from gddist.cluster.connect import Connection
 from gddist.data import dataset as data
 from gddist.fitting import Fitting
 from gddist.job import yaml_text
 from gddist.job.rules import applicable_settings
 from gddist.job.schema import Job
 from gddist.model.objective import Rows
-from gddist.notices import Notice, plural
-from gddist.optim.stopping import Candidate
-from gddist.progress import Progress
-from gddist.report.page import render_report
+from gddist.notices import plural
+from gddist.optim import RAISABLE
+from gddist.recorder import Recorder
 from gddist.runs import store
+from gddist.runs.checkpoint import Checkpoint
 from gddist.runs.cost_log import CostLog
+from gddist.runs.inputs import INPUTS, check_inputs, inputs_json
+from gddist.runs.journal import Journal
 from gddist.runs.run import Run
+from gddist.team import Layout, Team
 
 _PACKAGES = ("gddist", "dask", "distributed", "numba", "numpy", "pyarrow")
 
 
-def train(job: Job, progress: Progress) -> Run:
-    """Invalid data is refused before the run gets a folder."""
-    return _Training(job, progress).run()
+class Training:
+    def __init__(
+        self, job: Job, connection: Connection, journal: Journal, log: CostLog, checkpoint: Checkpoint | None
+    ) -> None:
+        self._job, self._connection, self._journal = job, connection, journal
+        self._log, self._checkpoint = log, checkpoint
 
-
-class _Training:
-    def __init__(self, job: Job, progress: Progress) -> None:
-        self._job, self._progress = job, progress
-        self._log = CostLog()
-        self._seconds: dict[str, float] = {}
-        self._notices: list[Notice] = []
-        self._summary: dict[str, Any] = {"started": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"}
-
-    @contextmanager
-    def _phase(self, name: str, detail: str = "") -> Iterator[None]:
-        self._progress.phase(name, detail)
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._seconds[name] = round(time.perf_counter() - started, 4)
-
-    def _tell(self, notices: list[Notice]) -> None:
-        self._notices += notices
-        for notice in notices:
-            self._progress.notice(notice)
-
-    def run(self) -> Run:
-        job = self._job
-        assert job.output
-        store.check_writable(job.output)
-        earlier = None if job.optimizer.init in ("zeros", "random") else Run.open(job.optimizer.init, job.output)
-        earlier_model = earlier.model if earlier else None
+    def run(self) -> dict[str, bytes]:
+        """The model's files. There are none if the run diverged."""
+        job, journal = self._job, self._journal
+        journal.update({"state": "running", "versions": _versions()})
         with ExitStack() as stack:
             # Workers' threads already fill the cores, and idle BLAS threads would spin beside them.
             stack.enter_context(threadpool_limits(1, "blas"))
-            with self._phase("cluster"):
-                team = stack.enter_context(connect(job.cluster))
-            with self._phase("plan"):
-                plan = data.plan(team, job)
-            with self._phase(
-                "load", f"{plural(plan.catalog.rows, 'row')} in {plural(len(plan.catalog.footers), 'file')}"
-            ):
-                rows = Rows(team, data.load(team, job, plan))
-            self._tell(rows.dataset.notices)
-            with self._phase("examine"):
-                fitting = Fitting(rows, job, earlier_model)
-            self._tell(fitting.notices)
-            folder = store.new_run(job.output, job.name, _job_text(job, plan, rows.dataset, earlier))
-            self._summary |= outcome.describe_data(rows, fitting.coordinates)
-            self._write_summary(folder, "running")
-            try:
-                state = self._fit(rows, fitting, folder)
-            except BaseException as error:
-                self._summary["error"] = str(error) or type(error).__name__
-                self._finish(folder, "cancelled" if isinstance(error, KeyboardInterrupt) else "failed")
-                raise
-        self._finish(folder, state)
-        return Run(folder)
+            fitting, recorder = self._prepare(stack.enter_context(self._team()))
+            size = plural(fitting.coordinates.size, "coefficient")
+            with journal.phase("train", f"{size}, method {job.optimizer.method}"):
+                try:
+                    fitting.run(recorder)
+                finally:
+                    journal.update(outcome.so_far(fitting))
+                if any(candidate.stopped_by in RAISABLE for candidate in fitting.entries.candidates):
+                    recorder.checkpoint()  # for a resume that raises the limit
+            with journal.phase("judge"):
+                result = outcome.conclude(fitting.rows, fitting, job)
+        journal.notices(result.notices)
+        journal.update(result.summary)
+        return dict(result.files())
 
-    def _fit(self, rows: Rows, fitting: Fitting, folder: store.RunFolder) -> str:
-        log, report, started = self._log.add, self._progress.iteration, time.perf_counter()
+    def _team(self) -> AbstractContextManager[Team]:
+        journal, earlier = self._journal, self._journal.summary["layout"]
+        # For sgd, every seat decodes all the files.
+        team = self._connection.team(journal.event, self._job.optimizer.method != "sgd", earlier and Layout(**earlier))
+        journal.interrupts.append(team.interrupt)
+        journal.update({"layout": team.layout._asdict()})
+        return closing(team)
 
-        def record(number: int, candidate: Candidate) -> None:
-            now, iteration, seconds = candidate.last, candidate.iterations, time.perf_counter() - started
-            log(iteration, number, now, rows.passes, seconds)
-            report(number, iteration, now.logged_cost, now.validation_cost, seconds)
-
-        with self._phase(
-            "train", f"{plural(fitting.coordinates.size, 'coefficient')}, method {self._job.optimizer.method}"
-        ):
-            fitting.run(record)
-        with self._phase("judge"):
-            result = outcome.conclude(rows, fitting, self._job)
-        self._tell(result.notices)
-        self._summary |= result.summary
-        with self._phase("save"):
-            for name, content in result.files():
-                folder.write(name, content)
-        return "succeeded" if result.model else "failed"
-
-    def _finish(self, folder: store.RunFolder, state: str) -> None:
-        """The summary goes last, so a run that says it has ended is whole."""
-        folder.write(store.COSTS, self._log.parquet())
-        folder.write(store.REPORT, render_report(folder, self._described(folder, state)))
-        self._write_summary(folder, state)
-
-    def _write_summary(self, folder: store.RunFolder, state: str) -> None:
-        folder.write(store.SUMMARY, store.json_bytes(self._described(folder, state)))
-
-    def _described(self, folder: store.RunFolder, state: str) -> dict[str, Any]:
-        job = self._job
-        identity = {
-            "format": store.FORMAT,
-            "run_id": folder.run_id,
-            "run_dir": folder.url,
-            "name": job.name,
-            "state": state,
-        }
-        return (
-            identity
-            | {"loss": job.model.loss, "method": job.optimizer.method}
-            | outcome.UNKNOWN
-            | self._summary
-            | {
-                "notices": [asdict(notice) for notice in self._notices],
-                "seconds": self._seconds,
-                "versions": _versions(),
-            }
-        )
+    def _prepare(self, team: Team) -> tuple[Fitting, Recorder]:
+        job, journal, checkpoint = self._job, self._journal, self._checkpoint
+        earlier = None if job.optimizer.init in ("zeros", "random") else Run.open(job.optimizer.init).model
+        with journal.phase("plan"):
+            plan = data.plan(team, job)
+            check_inputs(journal.attempt.folder, plan.versions)
+        catalog, early = plan.catalog, None
+        with journal.phase("load", f"{plural(catalog.rows, 'row')} in {plural(len(catalog.footers), 'file')}"):
+            if not checkpoint and head_start.allowed(job, plan):
+                recorder = Recorder(journal, self._log, checkpoint)
+                with self._team() as second:
+                    dataset, early = head_start.load_and_learn(team, second, job, plan, recorder)
+            else:
+                dataset = data.load(team, job, plan)
+                recorder = Recorder(journal, self._log, checkpoint)
+        journal.notices(dataset.notices)
+        with journal.phase("examine"):
+            fitting = recorder.fitting = Fitting(Rows(team, dataset), job, earlier, recorder.started)
+            if checkpoint:
+                fitting.restore(checkpoint.state())
+                journal.event(f"Resuming from iteration {checkpoint.header['progress']['iterations']:,}.")
+            elif early and not head_start.carry_on(early, fitting):
+                recorder.forget()
+                journal.event("The rows read first are unlike the rest, so learning starts again on all of them.")
+        journal.notices(fitting.notices)
+        journal.update(outcome.describe_data(fitting.rows, fitting.coordinates))
+        journal.insist({store.JOB: _job_text(job, plan, dataset).encode(), INPUTS: inputs_json(plan.versions)})
+        return fitting, recorder
 
 
 @functools.cache
@@ -148,11 +101,9 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in _PACKAGES}
 
 
-def _job_text(job: Job, plan: data.Plan, dataset: data.Dataset, earlier: Run | None) -> str:
+def _job_text(job: Job, plan: data.Plan, dataset: data.Dataset) -> str:
     settings = applicable_settings(job)
     settings["data"]["features"] = plan.features
     if "positive" in settings["data"] and job.data.positive is None:
         settings["data"]["positive"] = dataset.encoding.label_values()[1].as_py()
-    if earlier:
-        settings["optimizer"]["init"] = earlier.folder.url
     return yaml_text.dump(settings)

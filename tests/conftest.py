@@ -2,11 +2,11 @@ import itertools
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from samples import job, write
+from services import BIN
 
 import gddist
 from gddist import scoring
@@ -15,8 +15,6 @@ from gddist.job.schema import Cluster
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for variable in ("DASK_SCHEDULER_ADDRESS", "GDDIST_STORE"):
     os.environ.pop(variable, None)
-
-BIN = Path(sys.executable).parent
 
 
 @pytest.fixture

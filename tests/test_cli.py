@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from conftest import BIN
 from samples import table, with_categories
+from services import BIN
 
 import gddist
 
@@ -32,7 +32,7 @@ def test_submit_writes_a_run_folder_whose_job_repeats_it(job_file, command):
     summary = json.loads(done.stdout)
     folder = Path(summary["run_dir"])
     files = {"job.yaml", "costs.parquet", "model.json", "coefficients.csv", "summary.json", "report.html"}
-    assert {path.name for path in folder.iterdir()} == files
+    assert {path.name for path in folder.iterdir()} == files | {"log.txt", "_state"}
     assert summary == json.loads((folder / "summary.json").read_text())
     assert (summary["state"], summary["l2"]) == ("succeeded", 1e-3)
     assert "iteration 0" in done.stderr

@@ -1,38 +1,29 @@
-"""Real worker processes and a real scheduler."""
+"""A LocalCluster's processes, and how seats are placed and summed."""
 
+import functools
 import json
-import os
-import signal
+import operator
 import subprocess
 import sys
-import time
 
+import numpy as np
 import psutil
 import pytest
-from conftest import BIN
-from distributed import Client, get_client
 from samples import job, pieces, table, with_categories
 
-from gddist.cluster.connect import connect
+from gddist.cluster.connect import open_connection
+from gddist.cluster.host import FAN_OUT, Call, branches, gathered
+from gddist.cluster.seating import seated
 from gddist.job.schema import Cluster
-
-ENDLESS = {"method": "gd", "learning_rate": 1e-9, "max_iterations": 10**9, "max_time": "60s"}
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 @pytest.mark.parametrize("workers", [None, 2])
 def test_nothing_listens_beyond_loopback_and_processes_use_tls(workers):
-    with connect(Cluster(workers=workers)):
+    with open_connection(Cluster(workers=workers)) as connection:
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         hosts = {c.laddr.ip for process in family for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
-        addresses = [get_client().scheduler.address, *get_client().nthreads()]
+        client = connection.client
+        addresses = [client.scheduler.address, *client.nthreads()] if workers else [connection.embedded.address]
     assert hosts == {"127.0.0.1"}
     assert {address.partition(":")[0] for address in addresses} == {"tls" if workers else "inproc"}
 
@@ -49,64 +40,36 @@ def test_worker_processes_from_a_script_with_no_main_guard(fit, folder, tmp_path
     )
 
 
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
-    local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--scheduler-file", file]
-    commands = [["scheduler", "--port", "0"], *[["worker", "--nthreads", "1", "--no-nanny"]] * 2]
-    processes = [subprocess.Popen([BIN / "dask", *words, *local], stderr=subprocess.DEVNULL) for words in commands]
-    try:
-        with Client(scheduler_file=str(file), set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-            yield client, processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+def relayed(call, values):
+    """What a worker would answer. Each visit here is just a list of seats."""
+    own = {(seat, seat + 1): values[seat].copy() for seat in call.visits[0]}
+    return gathered([own, *(relayed(branch, values) for branch in branches(call, 1))], call.tree)
 
 
-def workspaces(client):
-    def count():
-        from gddist.cluster.actors import _in_this_process
-
-        return len(_in_this_process)
-
-    return sum(client.run(count).values())
-
-
-def test_a_scheduler_gives_the_local_answer_and_gets_its_memory_back(scheduler, fit, refusal, job_file, command):
-    (client, _), frame = scheduler, pieces(table("poisson"), 4)
-    address = client.scheduler.address
-    run = fit(frame, "poisson", address=address)
-    assert run.summary["workers"] == 2
-    assert run.model.coefficients == pytest.approx(fit(frame, "poisson").model.coefficients, rel=1e-9)
-    assert "'y' is -1" in refusal([*frame, frame[0].assign(y=-1)], "poisson", address=address)
-    by_variable = command("submit", job_file(frame), "--json", env={"DASK_SCHEDULER_ADDRESS": address})
-    assert json.loads(by_variable.stdout)["workers"] == 2
-    eventually(lambda: not workspaces(client))
+@pytest.mark.parametrize("seed", range(30))
+def test_a_sum_has_the_same_bits_wherever_the_seats_are(seed):
+    rng = np.random.default_rng(seed)
+    workers, stride = int(rng.integers(1, 200)), int(rng.integers(1, 6))
+    seats = workers * stride
+    values, totals = rng.normal(size=(seats, 5)) * 10.0 ** rng.integers(-8, 8, (seats, 1)), []
+    for holders in (np.arange(seats) // stride, rng.integers(0, workers, seats), np.zeros(seats)):
+        calls = branches(Call(b"", [np.flatnonzero(holders == one) for one in np.unique(holders)], (seats, stride)))
+        answers = [relayed(call, values) for call in calls]
+        assert len(calls) <= FAN_OUT
+        assert totals or all(len(answer) == 1 for answer in answers)  # undisturbed, a branch sends one array
+        totals.append(gathered(answers, (seats, stride))[0, seats].tolist())
+    assert totals[0] == totals[1] == totals[2]
+    assert totals[0] == pytest.approx(functools.reduce(operator.add, values), abs=1e-5)
 
 
-def started(job_path):
-    process = subprocess.Popen([BIN / "gddist", "submit", job_path], stderr=subprocess.PIPE, text=True)
-    assert any(line.startswith("iteration") for line in process.stderr)
-    return process
-
-
-def test_a_lost_worker_fails_the_run_with_a_message(scheduler, job_file, tmp_path):
-    client, workers = scheduler
-    process = started(job_file(pieces(table(), 4), address=client.scheduler.address, **ENDLESS))
-    workers[0].kill()
-    message = process.communicate(timeout=50)[1]
-    assert (process.returncode, "was lost" in message, "Traceback" in message) == (1, True, False)
-    assert json.loads(next(tmp_path.glob("runs/*/summary.json")).read_text())["state"] == "failed"
-
-
-@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_is_cancelled_and_keeps_its_log(job_file, tmp_path, interruption):
-    process = started(job_file(table(), **ENDLESS))
-    os.kill(process.pid, interruption)
-    assert "Traceback" not in process.communicate(timeout=50)[1]
-    assert process.returncode == 130
-    (folder,) = tmp_path.glob("runs/*")
-    assert json.loads((folder / "summary.json").read_text())["state"] == "cancelled"
-    assert {path.name for path in folder.iterdir()} == {"job.yaml", "costs.parquet", "summary.json", "report.html"}
+def test_a_lost_workers_seats_are_spread_and_a_new_worker_takes_them():
+    seats, workers = [1] * 12, dict.fromkeys("abcd", 3)
+    first = seated(seats, [None] * 12, workers)
+    assert "".join(first) == "aaabbbcccddd"
+    assert seated(seats, first, workers | {"idle": 3}) == first
+    del workers["b"]
+    spread = seated(seats, first, workers)
+    assert (sorted(spread[3:6]), spread[:3] + spread[6:]) == (list("acd"), first[:3] + first[6:])
+    joined = seated(seats, spread, workers | {"e": 3})
+    assert [joined.count(worker) for worker in "acde"] == [3] * 4
+    assert sum(old != new for old, new in zip(spread, joined, strict=True)) == 3

@@ -7,15 +7,15 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from gddist.cli.terminal import LogProgress, iteration_text, printable
+from gddist.progress import LineProgress, iteration_text
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _COLUMNS, _ROWS = 60, 4
 
 
-class LiveProgress(LogProgress):
+class LiveProgress(LineProgress):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(lambda line: self.display.console.print(Text(line), soft_wrap=True))
         self._spinner, self._phase = Spinner("dots"), "starting"
         self._latest: tuple[int, int, float, float] | None = None
         self._curve: list[float] = []  # the least cost among the candidates, at every `_stride`th iteration
@@ -23,9 +23,6 @@ class LiveProgress(LogProgress):
         self.display = Live(
             console=Console(stderr=True), get_renderable=self._render, refresh_per_second=8, transient=True
         )
-
-    def write(self, line: str) -> None:
-        self.display.console.print(Text(printable(line)), soft_wrap=True)
 
     def phase(self, name: str, detail: str = "") -> None:
         self._phase = name

@@ -1,60 +1,43 @@
-"""Progress on stderr: live in a terminal, plain lines in a log. And the words that a run ends with."""
+"""What the commands print: progress on stderr, and results on stdout."""
 
-import math
+import os
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import typer
 
 from gddist.job.overrides import next_command
-from gddist.notices import Notice, plural
-from gddist.progress import Progress
+from gddist.notices import plural
+from gddist.progress import LineProgress, Progress, printable
 
-_COLOURS = {"converged": "green", "early_stopped": "green", "diverged": "red"}
-_MOST_NOTICES = 30
-_LONGEST_SILENCE = 30.0
-
-
-def printable(text: str) -> str:
-    """Names come from the data, and must not steer the terminal or forge a log line."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+_COLOURS = {"converged": "green", "early_stopped": "green", "diverged": "red", "failed": "red", "lost": "red"}
+_COLUMNS = ("run_id", "name", "state", "verdict", "iterations", "cost", "started")
 
 
-class LogProgress(Progress):
-    def __init__(self) -> None:
-        self._due = 0.0
-        self._notices = 0
+def show(value: Any, text: str, as_json: bool) -> None:
+    from gddist.runs.store import json_bytes
 
-    def write(self, line: str) -> None:
-        typer.echo(printable(line), err=True)
-
-    def phase(self, name: str, detail: str = "") -> None:
-        if detail:
-            self.write(f"{name}: {detail}")
-
-    def notice(self, notice: Notice) -> None:
-        self._notices += 1
-        if self._notices <= _MOST_NOTICES + 1:
-            self.write(f"notice: {notice.message if self._notices <= _MOST_NOTICES else 'The rest are in the report.'}")
-
-    def iteration(self, candidate: int, iteration: int, cost: float, validation_cost: float, seconds: float) -> None:
-        if seconds >= self._due:
-            self._due = seconds + min(max(seconds / 2, 1.0), _LONGEST_SILENCE)
-            self.write(f"{iteration_text(candidate, iteration, cost, validation_cost)}  {seconds:.1f}s")
+    if text:
+        typer.echo(text, err=as_json)
+    if as_json:
+        typer.echo(json_bytes(value), nl=False)
 
 
-def iteration_text(candidate: int, iteration: int, cost: float, validation_cost: float) -> str:
-    validation = "" if math.isnan(validation_cost) else f"  validation {validation_cost:.8g}"
-    return f"{f'candidate {candidate}  ' if candidate else ''}iteration {iteration:,}  cost {cost:.10g}{validation}"
+def show_error(error: Exception) -> None:
+    typer.echo("\n".join(map(printable, f"error: {error}".split("\n"))), err=True)
+
+
+def _marked(word: str) -> str:
+    return word if os.environ.get("NO_COLOR") else typer.style(word, _COLOURS.get(word, "yellow"), bold=True)
 
 
 @contextmanager
 def watching() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield LogProgress()
+        yield LineProgress(lambda line: typer.echo(line, err=True))
         return
     from gddist.cli.live import LiveProgress
 
@@ -69,12 +52,11 @@ def metrics_text(metrics: dict[str, Any], separator: str) -> str:
     )
 
 
-def summary_text(summary: dict[str, Any], job: Path, overrides: Sequence[str]) -> str:
-    verdict = summary["verdict"]
+def summary_text(summary: dict[str, Any], job: str | None = None, overrides: Sequence[str] = ()) -> str:
+    if not (verdict := summary["verdict"]):
+        return _unfinished_text(summary)
     effort = f"{plural(summary['iterations'], 'iteration')}, {plural(summary['passes'], 'pass')}"
-    lines = [
-        f"{typer.style(verdict, _COLOURS.get(verdict, 'yellow'), bold=True)} after {effort}. {summary['evidence']}"
-    ]
+    lines = [f"{_marked(verdict)} after {effort}. {summary['evidence']}"]
     if len(summary["candidates"]) > 1:
         chosen = {key: summary[key] for key in ("l1", "l2", "learning_rate") if summary[key]}
         lines.append(
@@ -86,5 +68,28 @@ def summary_text(summary: dict[str, Any], job: Path, overrides: Sequence[str]) -
     if summary["suggested"] or verdict not in ("converged", "early_stopped"):
         lines.append(f"advice      {printable(summary['advice'])}")
     if summary["suggested"]:
-        lines.append(f"next        {printable(next_command(str(job), summary['suggested'], overrides))}")
+        command = next_command(job or f"{summary['run_dir']}/job.yaml", summary["suggested"], overrides)
+        lines.append(f"next        {printable(command)}")
     return "\n".join([*lines, f"report      {printable(summary['run_dir'])}/report.html"])
+
+
+def _unfinished_text(summary: dict[str, Any]) -> str:
+    state, run = summary["state"], printable(shlex.quote(summary["run_dir"]))
+    place = "" if summary["iterations"] is None else f" at iteration {summary['iterations']:,}"
+    cost = "" if summary["cost"] is None else f", cost {summary['cost']:.10g}"
+    phase = f" ({summary['phase']})" if state == "running" else ""
+    lines = [f"{_marked(state)}{phase}{place}{cost}: {printable(summary['run_id'])}"]
+    lines += [f"error       {printable(line)}" for line in (summary["error"] or "").splitlines()]
+    action = "logs --follow" if state in ("queued", "running") else "resume"
+    return "\n".join([*lines, f"next        gddist {action} {run}"])
+
+
+def runs_text(summaries: Sequence[dict[str, Any]]) -> str:
+    def cell(summary: dict[str, Any], key: str) -> str:
+        if isinstance(value := summary[key], int | float):
+            return f"{value:{',' if isinstance(value, int) else '.6g'}}"
+        return f"{value[:19]}Z" if key == "started" else printable(value or "-")
+
+    rows = [[key.upper() for key in _COLUMNS], *([cell(summary, key) for key in _COLUMNS] for summary in summaries)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

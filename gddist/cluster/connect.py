@@ -1,100 +1,115 @@
-"""Starts a LocalCluster that only this user can reach, or joins a scheduler."""
+"""A job's connection to its cluster: a LocalCluster of its own, or a scheduler that it shares."""
 
+import importlib.metadata
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Worker
-from distributed.system import MEMORY_LIMIT
+from distributed import Client, Security, Worker
 
-from gddist.cluster.actors import ActorTeam
-from gddist.errors import GddistError, InvalidInput
+from gddist.cluster import queue
+from gddist.cluster.host import new_workspace
+from gddist.cluster.local import local_cluster
+from gddist.cluster.members import OWN_VERSION, mismatch
+from gddist.cluster.remote import RemoteTeam
+from gddist.errors import ClusterLost, InvalidInput, Unreachable
 from gddist.job.schema import Cluster
-from gddist.job.values import byte_count
+from gddist.team import Alone, Layout, Team
 
-_LOOPBACK = "127.0.0.1"
-_SAFE_SHARE = 0.75  # of the machine's or the container's memory
-_CONNECT_SECONDS = 10
-_WORKER_WAIT_SECONDS = 60
-_LOCAL_SETTINGS = {
-    # TLS does not cover the HTTP routes, which serve logs and exceptions.
-    "distributed.scheduler.http.routes": ["distributed.http.health"],
-    "distributed.worker.http.routes": ["distributed.http.health"],
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    # gddist keeps to its memory by streaming. Dask has nothing to spill, and pausing would only stall.
-    "distributed.worker.memory.target": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.pause": False,
-    # Dask's default makes malloc hand every freed buffer back to the system, to be faulted in again.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
-}
+_CONNECT_SECONDS = 5
+_TLS_HELP = "For tls://, set Dask's distributed.comm.tls.ca-file, client.cert and client.key."
 
 
-class _EmbeddedWorker(Worker):
-    """Its health route stays on loopback. LocalCluster's own option for that would also start a dashboard."""
+@dataclass(frozen=True)
+class Access:
+    """How to reach a scheduler, where Dask's own settings don't say."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        options.update(dashboard_address=f"{_LOOPBACK}:0", dashboard=False)
-        super().__init__(*args, **options)
+    security: Security | None = None
+    worker: Worker | None = None  # that this code runs on
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Client | None = None
+    embedded: Worker | None = None
+    shared: bool = False
+
+    def team(
+        self, tell: Callable[[str], None] = lambda _: None, by_thread: bool = False, earlier: Layout | None = None
+    ) -> Team:
+        """`by_thread`: whether a worker's rows may be divided, so that several others can take them over."""
+        if self.client is None:
+            assert self.embedded
+            return Alone(new_workspace(self.embedded, self.embedded.state.nthreads))
+        return RemoteTeam(self.client, tell, by_thread and self.shared, earlier)
+
+    def runs_to_wait_for(self) -> int:
+        if not (self.client and self.shared):
+            return 0
+        try:
+            return int(self.client.run_on_scheduler(queue.runs_to_wait_for, self.client.id))
+        except (OSError, AttributeError):  # a closed client has no scheduler
+            raise ClusterLost("The scheduler was lost.") from None
 
 
 @contextmanager
-def connect(settings: Cluster) -> Iterator[ActorTeam]:
+def open_connection(settings: Cluster, access: Access | None = None, run: str | None = None) -> Iterator[Connection]:
+    """With a `run`, it takes a place in the scheduler's queue."""
     with ExitStack() as stack:
         if settings.address:
-            client = stack.enter_context(_join(settings.address))
+            client = stack.enter_context(_join(settings.address, access or Access(), run and queue.ticket(run)))
+            yield Connection(client, shared=True)
+        elif settings.workers:
+            cluster = stack.enter_context(local_cluster(settings))
+            yield Connection(stack.enter_context(Client(cluster, direct_to_workers=True, set_as_default=False)))
         else:
-            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
-            client = stack.enter_context(Client(stack.enter_context(_local_cluster(settings)), direct_to_workers=True))
-        team = ActorTeam(client)
-        stack.callback(team.close)
+            (worker,) = stack.enter_context(local_cluster(settings)).workers.values()
+            yield Connection(embedded=worker)
+
+
+@contextmanager
+def connect(settings: Cluster, access: Access | None = None) -> Iterator[Team]:
+    with open_connection(settings, access) as connection, closing(connection.team()) as team:
         yield team
 
 
-def _join(address: str) -> Client:
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
-    except OSError:
-        raise GddistError(f"No Dask scheduler answers at {address}. Check cluster.address.") from None
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InvalidInput(f"cluster.address {address} can't be used: {error}") from None
-    try:
-        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-    except TimeoutError:
-        client.close()
-        raise GddistError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
-    return client
-
-
-def _local_cluster(settings: Cluster) -> LocalCluster:
-    workers = settings.workers or 1
-    options: dict[str, Any] = {"processes": False, "protocol": "inproc://", "worker_class": _EmbeddedWorker}
-    if settings.workers:
-        options = {"processes": True, "protocol": "tls://", "host": _LOOPBACK, "security": True}
-    with _main_module_hidden():
-        return LocalCluster(
-            n_workers=workers,
-            threads_per_worker=settings.threads or max(CPU_COUNT // workers, 1),
-            memory_limit=byte_count(settings.memory) if settings.memory else int(MEMORY_LIMIT * _SAFE_SHARE / workers),
-            dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-            **options,
-        )
-
-
 @contextmanager
-def _main_module_hidden() -> Iterator[None]:
-    """A spawned worker runs the main script again, unless it can't tell which that is. It needs nothing from it."""
-    main = vars(sys.modules["__main__"])
-    saved: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
-    main.update(dict.fromkeys(saved))
+def _join(address: str, access: Access, name: str | None) -> Iterator[Client]:
+    options: dict[str, Any] = {"security": access.security}
+    if worker := access.worker:  # the job's address may be a tunnel's, and a worker has no client's certificate
+        address = worker.scheduler.address
+        options = {"security": _as_client(worker.security), "loop": worker.loop, "direct_to_workers": True}
     try:
-        yield
+        client = Client(address, timeout=_CONNECT_SECONDS, name=name, set_as_default=False, **options)
+    except (OSError, ssl.SSLError) as error:
+        raise Unreachable(_why_unreachable(address, error)) from None
+    except (TypeError, ValueError, RuntimeError) as error:
+        mend = _TLS_HELP if address.startswith("tls") else ""
+        raise InvalidInput(f"cluster.address {address} can't be used: {str(error).partition('.')[0]}. {mend}") from None
+    try:
+        try:
+            version = client.run_on_scheduler(importlib.metadata.version, "gddist")
+        except ImportError:
+            version = None
+        if version != OWN_VERSION:
+            raise Unreachable(mismatch(f"The scheduler at {address}", version))
+        yield client
     finally:
-        main.update(saved)
+        try:
+            client.close(timeout=_CONNECT_SECONDS)
+        except (OSError, RuntimeError) as error:  # the scheduler, or the worker under this driver, has gone
+            logging.getLogger(__name__).debug("Closing the client: %s", error)
+
+
+def _why_unreachable(address: str, error: BaseException) -> str:
+    if not address.startswith("tls"):
+        return f"No Dask scheduler answers at {address}. Check cluster.address, and whether it should be tls://."
+    return f"No Dask scheduler at {address} accepts this client ({error.__cause__ or error}). {_TLS_HELP}"
+
+
+def _as_client(security: Any) -> Security:
+    fields = {name: getattr(security, name) for name in Security.__slots__}
+    return Security(**fields | {"tls_client_cert": security.tls_worker_cert, "tls_client_key": security.tls_worker_key})

@@ -7,13 +7,14 @@ import numpy as np
 
 from gddist import notices
 from gddist.data import holding, probes
-from gddist.data.catalog import Catalog, open_catalog
+from gddist.data.catalog import Catalog
 from gddist.data.encoding import Encoding
 from gddist.data.lanes import automatic_lanes, deal_lanes
+from gddist.data.outline import outline
 from gddist.data.reader import Reader
 from gddist.data.recipe import Recipe
-from gddist.data.roles import Roles, check_kinds
-from gddist.data.shards import plan_shards
+from gddist.data.roles import check_kinds
+from gddist.data.shards import cut_shards, leading_shards, plan_shards
 from gddist.data.statistics import Statistics, summarise
 from gddist.data.survey import Survey
 from gddist.errors import InvalidInput, listing
@@ -36,6 +37,7 @@ class Plan:
     features: list[str]
     recipe: Recipe
     notices: list[Notice]
+    versions: dict[str, str]  # of the files
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,8 @@ class Dataset:
 
 
 def plan(team: Team, job: Job) -> Plan:
-    data, held_out = job.data, None
-    if data.validation and data.validation.path:
-        held_out = open_catalog(team, data.validation.path, "data.validation", data.filter, store=job.output)
-    catalog = open_catalog(
-        team, data.path, "data.path", data.filter, held_out.urls if held_out else frozenset(), job.output
-    )
-    roles = Roles(data, catalog)
+    data, found = job.data, outline(team, job)
+    catalog, held_out, roles = found.catalog, found.validation_catalog, found.roles
     if not catalog.rows:
         raise _no_rows(job, Counter())
     for name in probes.identifiers(team, catalog, job, roles.unlisted_text()):
@@ -80,25 +77,28 @@ def plan(team: Team, job: Job) -> Plan:
         roles.features,
         recipe,
         catalog.notices + (held_out.notices if held_out else []) + roles.notices,
+        found.versions,
     )
 
 
-def load(team: Team, job: Job, planned: Plan) -> Dataset:
-    catalog = planned.catalog
+def load(team: Team, job: Job, planned: Plan, only: int = 0) -> Dataset:
+    """For sgd's head start, `only` about that many rows, from all over the data."""
+    catalog, count = planned.catalog, only or planned.catalog.rows
     recipe, number_deviations = probes.with_edges_and_fills(team, catalog, job, planned.recipe)
     training, validation = Survey(recipe), Survey(recipe)
-    lanes = automatic_lanes(catalog.rows) if job.optimizer.lanes == "auto" else job.optimizer.lanes
+    lanes = automatic_lanes(count) if job.optimizer.lanes == "auto" else job.optimizer.lanes
     lanes *= job.optimizer.method == "sgd"
     for files in filter(None, (catalog, planned.validation_catalog)):
         split = job.data.validation if files is catalog else None
         reader = Reader.of(files, recipe.columns(validation=split), recipe.filter, recipe.row_bytes)
         source = holding.Source(reader, recipe, split, job.optimizer.seed, all_held_out=files is not catalog)
         if lanes:
-            dealt = deal_lanes(files, recipe.row_bytes, lanes, team.threads)
+            shards = leading_shards(files, only) if only else cut_shards(files, recipe.row_bytes, threads=1)
+            dealt = deal_lanes(shards, lanes, team.threads)
             shares = [(shards, replace(source, deal=deal)) for shards, deal in dealt]
         else:
             shares = [(shards, source) for shards in plan_shards(files, recipe.row_bytes, team)]
-        for trained, held_out in team.assign(holding.load, shares, _sample_stride(catalog.rows, recipe)):
+        for trained, held_out in team.assign(holding.load, shares, _sample_stride(count, recipe)):
             training.absorb(trained)
             validation.absorb(held_out)
     counts = training.counts
@@ -107,7 +107,7 @@ def load(team: Team, job: Job, planned: Plan) -> Dataset:
     )
     if not training.rows:
         raise _no_rows(job, counts, validation.rows)
-    if job.data.validation and not validation.rows:
+    if job.data.validation and not (validation.rows or only):
         raise InvalidInput("data.validation selects no rows. Raise the fraction, or check its filter, groups or files.")
     encoding, statistics = summarise(recipe, training, catalog.type_of(recipe.target), number_deviations)
     probes.check_coefficients((encoding.slots - 2) * encoding.classes)

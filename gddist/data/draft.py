@@ -44,13 +44,6 @@ class Draft:
     def rows(self) -> int:
         return len(self.target)
 
-    @property
-    def nbytes(self) -> int:
-        """Once it is finished."""
-        arrays = (self.singles, self.doubles, self.target, self.weight, self.offset, *self.multipliers.values())
-        entries = sum(len(ragged.values) for ragged in self.sparse.values())
-        return sum(array.nbytes for array in arrays) + 4 * self.rows * len(self.levels) + 12 * entries
-
 
 class Rows:
     """A batch, decoded. With `labelled`, the rows that can teach nothing are left out of it, and counted."""

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from gddist.errors import InvalidInput
-from gddist.paths import filesystem, sibling_url
+from gddist.paths import filesystem, sibling_url, storage_errors
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = re.compile(r"/(?:(?P<Delta>_delta_log)|(?P<Hudi>\.hoodie)|(?P<Iceberg>metadata(?=/.*\.metadata\.json)))/")
@@ -41,10 +41,8 @@ def find_files(paths: Sequence[str], key: str, leave_out: Sequence[str] = ()) ->
     """The files under `paths`, sorted by path, but for those under `leave_out`. `key` names the setting."""
     found: dict[str, DataFile] = {}
     for url in paths:
-        try:
+        with storage_errors(f"list {key},", url, InvalidInput):
             files = _list(url)
-        except OSError as error:
-            raise InvalidInput(f"{key}: can't list {url}: {error}") from None
         if not files:
             raise InvalidInput(f"{key}: there are no files at {url}. Give a Parquet file, a folder or a glob.")
         inner = tuple(f"{folder}/" for folder in leave_out if not f"{url}/".startswith(f"{folder}/"))

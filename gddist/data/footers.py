@@ -1,6 +1,7 @@
 """Reads Parquet footers on a worker, and keeps them there for the reader."""
 
 import base64
+import os
 import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from gddist.data import filters
 from gddist.data.files import DataFile
 from gddist.errors import InvalidInput
 from gddist.job.values import Condition
-from gddist.paths import filesystem, is_url
+from gddist.paths import filesystem, is_url, storage_errors
 from gddist.team import Workspace, share_out
 
 _KEPT_SHARE = 0.05  # of the worker's memory
@@ -53,14 +54,21 @@ class KeptFooters:
 @contextmanager
 def opened(file: DataFile) -> Iterator[Any]:
     """Whatever goes wrong while the file is open is reported with its name."""
-    try:
-        fs, path = filesystem(file.url)
-        with fs.open(path, size=file.size, cache_type="none") if is_url(file.url) else pa.OSFile(path) as source:
-            yield source
-    except (pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError):
-            raise
-        raise InvalidInput(_unreadable(file, error)) from None
+    fs, path = filesystem(file.url)
+    with storage_errors("read", file.url):
+        try:
+            with (
+                fs.open(path, size=file.size, cache_type="none")
+                if is_url(file.url)
+                else pa.OSFile(os.fsencode(path)) as source
+            ):
+                yield source
+        except (pa.ArrowException, OSError) as error:
+            # Arrow's own complaints have no errno. One that does is the storage's fault, not the file's.
+            passing = getattr(error, "errno", None) and not isinstance(error, FileNotFoundError | PermissionError)
+            if passing or isinstance(error, MemoryError):
+                raise
+            raise InvalidInput(_unreadable(file, error)) from None
 
 
 def conversion_advice(url: str) -> str | None:

@@ -17,20 +17,18 @@ from gddist.data.footers import KeptFooters
 from gddist.data.lanes import Deal
 from gddist.data.reader import Reader
 from gddist.data.recipe import Recipe
-from gddist.data.scan import batches_of
+from gddist.data.scan import batches_of, read_ahead
 from gddist.data.scratch import Scratch
-from gddist.data.shards import Shard, shard_rows
+from gddist.data.shards import Shard
 from gddist.data.survey import Survey
 from gddist.job.schema import Validation
-from gddist.team import Workspace, deal
+from gddist.team import Workspace, deal, sets_up
 
 Result = TypeVar("Result")
 HeldBlock = tuple[Block, bool]  # with whether its rows are validation rows
-Unit = tuple[float, Iterable[HeldBlock]]  # blocks that one thread goes through, and what that costs
 
 _BUDGET_SHARE = 0.85
-_KERNEL_BYTES, _THREAD_BYTES = 150 << 20, 100 << 20  # what compiled code, and each reading thread, will need
-_DECODING_COST = 20  # against a pass over the same rows in memory
+_KERNEL_BYTES, _THREAD_BYTES = 150 << 20, 30 << 20  # what compiled code, and each reading thread, may yet need
 _ONE_THREAD_BYTES = 1 << 19  # below this, waking a thread takes longer than the work
 
 
@@ -63,27 +61,49 @@ class Source:
 
 
 @dataclass
-class _LoadedShard:
+class _HeldShard:
     workspace: Workspace
     source: Source
     shard: Shard
     drafts: list[tuple[Draft, bool]] | None = field(default_factory=list)  # None: it is over the budget
     sample: list[tuple[Draft, bool]] = field(default_factory=list)
-    lanes: list[Ints | None] = field(default_factory=list)  # of each training block
+    lanes: list[Ints] = field(default_factory=list)  # of each training block, for sgd
+    blocks: list[HeldBlock] | None = None
+    scratch: Scratch | None = None  # where the blocks are, if not in memory
 
     def __iter__(self) -> Iterator[HeldBlock]:
-        """Reads it again."""
-        encoding = self.workspace.kept(Holding).encoding
-        for rows, parts in self.source.parts(self.workspace, self.shard):
-            yield from ((encoding.finish(rows.draft(part.rows)), part.held_out) for part in parts)
+        if self.blocks is None:
+            encoding = self.workspace.kept(Holding).encoding
+            for rows, parts in self.source.parts(self.workspace, self.shard):
+                yield from ((encoding.finish(rows.draft(part.rows)), part.held_out) for part in parts)
+        for held in self.blocks or ():
+            yield held
+            if self.scratch:
+                self.scratch.release()
+
+    def add(self, rows: Rows, parts: list[Part], surveys: tuple[Survey, Survey], stride: int, keep: bool) -> None:
+        if not self.source.deal or self.source.deal.tells_of(self.shard):
+            surveys[0].counts += rows.counts
+            surveys[0].matched += rows.read
+        if not keep:
+            self.drafts = None
+        for mask, held_out, lanes in parts:
+            surveys[held_out].add(draft := rows.draft(mask))
+            if stride and not held_out and (sampled := mask & _every(stride, rows)).any():
+                self.sample.append((rows.draft(sampled), False))
+            if lanes is not None and not held_out:
+                self.lanes.append(lanes)
+            if self.drafts is not None:
+                self.drafts.append((draft, held_out))
 
 
 class Holding:
     encoding: Encoding
 
     def __init__(self) -> None:
-        self.loaded: list[_LoadedShard] = []
-        self.hands: dict[bool, list[list[Iterable[HeldBlock]]]] = {}  # by whether they hold the sample
+        self.loaded: list[list[_HeldShard]] = []  # as the threads read them
+        self.hands: dict[bool, Sequence[Sequence[Iterable[HeldBlock]]]] = {}  # by whether they hold the sample
+        self.remote = False  # whether passes wait on a network
         self.dealt: list[tuple[Block, Ints]] = []  # for sgd: the training blocks in order, with their tiles' lanes
         self.scratches: list[Scratch] = []
 
@@ -92,46 +112,32 @@ class Holding:
             scratch.release()
 
 
+@sets_up
 def load(workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_stride: int) -> tuple[Survey, Survey]:
     """Surveys the training and the validation rows. Every `sample_stride`th row also joins the sample, if not 0."""
     shards, source = share
-    hands = deal(shards, shard_rows, workspace.threads)
-    needed = psutil.Process().memory_info().rss + _KERNEL_BYTES + _THREAD_BYTES * len(hands)
-    budget = (workspace.memory * _BUDGET_SHARE - needed) / max(len(hands), 1)
+    hands = deal([_HeldShard(workspace, source, shard) for shard in shards], _rows_of, workspace.threads)
+    process, budget = psutil.Process(), workspace.memory * _BUDGET_SHARE - _KERNEL_BYTES - _THREAD_BYTES * len(hands)
 
-    def load_hand(hand: Iterator[Shard]) -> tuple[list[_LoadedShard], Survey, Survey]:
-        surveys, loaded, left = (Survey(source.recipe), Survey(source.recipe)), [], budget
-        for shard in hand:
-            loaded.append(_LoadedShard(workspace, source, shard))
-            left -= _load_shard(loaded[-1], surveys, sample_stride, left)
-        return loaded, *surveys
+    def load_hand(hand: Iterator[_HeldShard]) -> tuple[Survey, Survey]:
+        surveys = Survey(source.recipe), Survey(source.recipe)
+        batches = ((held, *batch) for held in hand for batch in source.parts(workspace, held.shard))
+        for held, rows, parts in read_ahead(batches) if source.reader.remote else batches:
+            # Going by the whole process, which other jobs may be filling too.
+            held.add(rows, parts, surveys, sample_stride, keep=process.memory_info().rss < budget)
+        return surveys
 
     training, validation = Survey(source.recipe), Survey(source.recipe)
-    for loaded, trained, held_out in workspace.spread(load_hand, hands):
-        workspace.kept(Holding).loaded += loaded
+    for trained, held_out in workspace.spread(load_hand, hands):
         training.absorb(trained)
         validation.absorb(held_out)
+    loaded = workspace.kept(Holding).loaded
+    loaded[:] = [[*earlier, *hand] for earlier, hand in itertools.zip_longest(loaded, hands, fillvalue=())]
     return training, validation
 
 
-def _load_shard(loaded: _LoadedShard, surveys: tuple[Survey, Survey], stride: int, budget: float) -> int:
-    """Returns the bytes that it keeps."""
-    size, source = 0, loaded.source
-    for rows, parts in source.parts(loaded.workspace, loaded.shard):
-        if not source.deal or source.deal.tells_of(loaded.shard):
-            surveys[0].counts += rows.counts
-            surveys[0].matched += rows.read
-        for mask, held_out, lanes in parts:
-            surveys[held_out].add(draft := rows.draft(mask))
-            if stride and not held_out and (sampled := mask & _every(stride, rows)).any():
-                loaded.sample.append((rows.draft(sampled), False))
-            loaded.lanes += [] if held_out else [lanes]
-            size += draft.nbytes
-            if loaded.drafts is not None and size <= budget:
-                loaded.drafts.append((draft, held_out))
-            else:
-                loaded.drafts = None
-    return sum(draft.nbytes for draft, _ in (loaded.drafts or []) + loaded.sample)
+def _rows_of(held: _HeldShard) -> int:
+    return held.shard.rows
 
 
 def _every(stride: int, rows: Rows) -> Mask:
@@ -140,59 +146,63 @@ def _every(stride: int, rows: Rows) -> Mask:
     return chosen
 
 
+@sets_up
 def finish(workspace: Workspace, encoding: Encoding) -> tuple[int, int, float]:
     """Readies the blocks. Returns how many rows are beyond the budget, and the sample's rows and weight."""
     holding = workspace.kept(Holding)
-    holding.encoding, shards = encoding, sorted(holding.loaded, key=lambda loaded: loaded.shard.number)
-    holding.loaded = []
+    holding.encoding, hands = encoding, holding.loaded
 
     def finished(drafts: list[tuple[Draft, bool]]) -> list[HeldBlock]:
         blocks = [(encoding.finish(draft), held_out) for draft, held_out in drafts]
         drafts.clear()
         return blocks
 
-    def finish_hand(hand: Iterator[_LoadedShard]) -> dict[int, tuple[list[HeldBlock], list[HeldBlock]]]:
-        return {id(one): (finished(one.drafts or []), finished(one.sample)) for one in hand}
+    def finish_hand(hand: Iterator[_HeldShard]) -> list[HeldBlock]:
+        sample, for_disk = [], []
+        for held in hand:
+            sample += finished(held.sample)
+            if held.drafts is not None:
+                held.blocks = finished(held.drafts)
+            elif held.source.deal:
+                for_disk.append(held)
+        if for_disk:
+            holding.scratches.append(scratch := Scratch(workspace.scratch_folder, for_disk))
+            for held, blocks in zip(for_disk, scratch.groups, strict=True):
+                held.blocks, held.scratch = blocks, scratch
+        return sample
 
-    hands = deal(shards, lambda one: one.shard.rows, workspace.threads)
-    blocks = {key: value for hand in workspace.spread(finish_hand, hands) for key, value in hand.items()}
-    kept, sample = ([block for one in shards for block in blocks[id(one)][n]] for n in range(2))
-    beyond = [one for one in shards if one.drafts is None]
-    streamed: list[Unit] = [(_DECODING_COST * encoding.recipe.row_bytes * one.shard.rows, one) for one in beyond]
-    if shards and shards[0].source.deal:
-        streamed = _deal(workspace, shards, beyond, {key: own for key, (own, _) in blocks.items()})
-    holding.hands = {False: _hands(workspace, kept, streamed), True: _hands(workspace, sample, [])}
-    if not beyond or holding.scratches:
+    sample = list(itertools.chain(*workspace.spread(finish_hand, hands)))
+    shards = sorted(itertools.chain(*hands), key=lambda held: held.shard.number)
+    for held in (held for held in shards if held.lanes):
+        training = (block for block, held_out in held.blocks or () if not held_out)
+        holding.dealt += zip(training, held.lanes, strict=True)
+    beyond = [held for held in shards if held.drafts is None]
+    # Hands of shards add up the same whichever fit in memory. Dealing single blocks can be more even.
+    by_block = [] if beyond or _is_even(workspace, hands) else _dealt(workspace, list(itertools.chain(*shards)))
+    holding.hands = {False: by_block or hands, True: _dealt(workspace, sample)}
+    holding.remote = any(held.blocks is None and held.source.reader.remote for held in shards)
+    if all(held.blocks is not None for held in shards):
         workspace.kept(KeptFooters).pickles.clear()
         pa.default_memory_pool().release_unused()
     sample_weight = sum(float(weights_or_ones(block.weight, block.rows).sum()) for block, _ in sample)
-    told = [one for one in beyond if not one.source.deal or one.source.deal.tells_of(one.shard)]
-    return sum(one.shard.rows for one in told), sum(block.rows for block, _ in sample), sample_weight
+    told = [held for held in beyond if not held.source.deal or held.source.deal.tells_of(held.shard)]
+    return sum(map(_rows_of, told)), sum(block.rows for block, _ in sample), sample_weight
 
 
-def _deal(
-    workspace: Workspace, shards: list[_LoadedShard], beyond: list[_LoadedShard], kept: dict[int, list[HeldBlock]]
-) -> list[Unit]:
-    """Lists the training blocks for sgd, with those beyond the budget moved to the worker's disk."""
-    holding, hands = workspace.kept(Holding), deal(beyond, lambda one: one.shard.rows, workspace.threads)
-    holding.scratches = workspace.spread(
-        lambda hand: Scratch(workspace.scratch_folder, itertools.chain.from_iterable(hand)), hands
-    )
-    training = {key: (block for block, held_out in blocks if not held_out) for key, blocks in kept.items()}
-    for hand, scratch in zip(hands, holding.scratches, strict=True):
-        training |= dict.fromkeys(map(id, hand), (block for block, held_out in scratch.blocks if not held_out))
-    holding.dealt = [(next(training[id(one)]), lanes) for one in shards for lanes in one.lanes if lanes is not None]
-    return [(sum(block.nbytes for block, _ in scratch.blocks), scratch) for scratch in holding.scratches]
+def _is_even(workspace: Workspace, hands: list[list[_HeldShard]]) -> bool:
+    sizes = [sum(block.nbytes for block, _ in itertools.chain(*hand)) for hand in hands]
+    return len(sizes) == workspace.threads and _ONE_THREAD_BYTES < max(sizes) <= 1.05 * min(sizes)
 
 
-def _hands(workspace: Workspace, blocks: list[HeldBlock], streamed: list[Unit]) -> list[list[Iterable[HeldBlock]]]:
-    units: list[Unit] = [*((held[0].nbytes, (held,)) for held in blocks), *streamed]
-    threads = workspace.threads if sum(cost for cost, _ in units) > _ONE_THREAD_BYTES else 1
-    return [[blocks for _, blocks in hand] for hand in deal(units, lambda unit: unit[0], threads)]
+def _dealt(workspace: Workspace, blocks: list[HeldBlock]) -> list[list[list[HeldBlock]]]:
+    threads = workspace.threads if sum(block.nbytes for block, _ in blocks) > _ONE_THREAD_BYTES else 1
+    return [[hand] for hand in deal(blocks, lambda held: held[0].nbytes, threads)]
 
 
 def over_blocks(
     workspace: Workspace, work: Callable[[Iterator[HeldBlock]], Result], sample: bool = False
 ) -> list[Result]:
     """Each thread's `work` on its blocks, kept or streamed."""
-    return workspace.spread(work, [itertools.chain(*hand) for hand in workspace.kept(Holding).hands[sample]])
+    holding = workspace.kept(Holding)
+    hands: list[Iterator[HeldBlock]] = [itertools.chain(*hand) for hand in holding.hands[sample]]
+    return workspace.spread(work, list(map(read_ahead, hands)) if holding.remote and not sample else hands)

@@ -7,8 +7,7 @@ import numpy as np
 
 from gddist.arrays import Ints, Mask
 from gddist.data.block import TILE_ROWS
-from gddist.data.catalog import Catalog
-from gddist.data.shards import Shard, cut_shards
+from gddist.data.shards import Shard
 from gddist.team import share_out
 
 _ROWS_FOR_TWO_LANES, _MOST_AUTOMATIC_LANES = 400_000, 256
@@ -51,9 +50,8 @@ class Deal:
         return mask, lanes[kept].astype(np.int16)
 
 
-def deal_lanes(catalog: Catalog, row_bytes: int, lanes: int, threads: list[int]) -> list[tuple[list[Shard], Deal]]:
+def deal_lanes(shards: list[Shard], lanes: int, threads: list[int]) -> list[tuple[list[Shard], Deal]]:
     """Each worker's shards and deal."""
-    shards = cut_shards(catalog, row_bytes, threads=1)
     families = max(
         count
         for count in range(1, lanes + 1)

@@ -25,6 +25,7 @@ from gddist.paths import filesystem, is_url
 _BLOCK_BYTES = 8 << 20
 _FEWEST_ROWS, _MOST_ROWS = TILE_ROWS, 1 << 17
 _READ_BUFFER = 1 << 16  # with a buffer, Arrow reads a page at a time instead of a whole column chunk
+_REMOTE_BUFFER = 1 << 20
 _SMALL_FILE_BYTES, _WHOLE_GROUP_BYTES = 1 << 20, 128 << 20
 _COLUMNS_AT_ONCE = 48
 _DICTIONARY_BYTES_PER_ROW = 4
@@ -59,12 +60,14 @@ class Reader:
     conditions: Sequence[Condition]
     row_bytes: int
     batch_rows: int
+    remote: bool  # whether reads wait on a network
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Sequence[str], conditions: Sequence[Condition], row_bytes: int) -> "Reader":
         names = {*columns, *(condition[0] for condition in conditions)}
         types = {name: catalog.type_of(name) for name in catalog.columns if name in names}
-        return cls(types, catalog.partition_types, conditions, row_bytes, batch_rows(row_bytes))
+        remote = any(is_url(footer.file.url) for footer in catalog.footers)
+        return cls(types, catalog.partition_types, conditions, row_bytes, batch_rows(row_bytes), remote)
 
     def batches(self, shard: Shard, footers: KeptFooters) -> Iterator[Batch]:
         """Small files and row groups are joined, so that a batch is worth its overhead."""
@@ -110,8 +113,8 @@ class Reader:
 
     def _decoded(self, parquet: pq.ParquetReader, piece: Piece, leaves: list[int]) -> Iterator[pa.Table]:
         rows = parquet.metadata.row_group(piece.group).num_rows
-        if len(leaves) <= _COLUMNS_AT_ONCE or rows * self.row_bytes > _WHOLE_GROUP_BYTES:
-            step = -(-rows // -(-rows // self.batch_rows))
+        if len(leaves) <= _COLUMNS_AT_ONCE or rows * self.row_bytes > _WHOLE_GROUP_BYTES or 2 * piece.stop < rows:
+            step = -(-piece.stop // -(-piece.stop // self.batch_rows))
             batches = parquet.iter_batches(step, [piece.group], leaves, use_threads=False)
             yield from (pa.Table.from_batches([batch]) for batch in batches)
             return
@@ -135,12 +138,16 @@ class Reader:
             and chunk.has_dictionary_page
             and chunk.total_uncompressed_size < _DICTIONARY_BYTES_PER_ROW * groups[0].num_rows
         ]
-        prefetch = is_url(file.url) and max(group.total_byte_size for group in groups) < _WHOLE_GROUP_BYTES
+        prefetch = is_url(file.url) and all(
+            group.total_byte_size < _WHOLE_GROUP_BYTES and 2 * piece.stop >= group.num_rows
+            for group, piece in zip(groups, pieces, strict=True)
+        )
         buffered = not prefetch and file.size > _SMALL_FILE_BYTES
         parquet = pq.ParquetReader()
         parquet.open(
             source, metadata=metadata, read_dictionary=compact, pre_buffer=prefetch,
-            buffer_size=_READ_BUFFER * buffered, page_checksum_verification=True,
+            buffer_size=(_REMOTE_BUFFER if is_url(file.url) else _READ_BUFFER) * buffered,
+            page_checksum_verification=True,
         )  # fmt: skip
         return parquet
 

@@ -1,6 +1,9 @@
 """Reads a catalog once, on all the workers' threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from gddist.data.catalog import Catalog
@@ -9,8 +12,11 @@ from gddist.data.reader import Batch, Reader
 from gddist.data.shards import Shard, plan_shards, shard_rows
 from gddist.team import Team, Workspace, deal
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 ShardBatches = Iterator[tuple[Shard, Iterator[Batch]]]
+
+_AHEAD = 4  # batches
 
 
 def scan(team: Team, catalog: Catalog, reader: Reader, work: Callable[..., Result], *args: Any) -> list[Result]:
@@ -23,9 +29,23 @@ def _scan(
     workspace: Workspace, shards: Sequence[Shard], reader: Reader, work: Callable[..., Result], args: tuple[Any, ...]
 ) -> list[Result]:
     def run(hand: Iterator[Shard]) -> Result:
-        return work(((shard, batches_of(workspace, reader, shard)) for shard in hand), *args)
+        pairs = ((shard, batch) for shard in hand for batch in batches_of(workspace, reader, shard))
+        by_shard = itertools.groupby(read_ahead(pairs) if reader.remote else pairs, lambda pair: pair[0])
+        return work(((shard, (batch for _, batch in own)) for shard, own in by_shard), *args)
 
     return workspace.spread(run, deal(shards, shard_rows, workspace.threads))
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Fetches on a second thread, which waits once it is a few ahead. For a disk, the system does this already."""
+    source, pool = iter(items), ThreadPoolExecutor(1, "gddist-read")
+    coming = deque(pool.submit(next, source, None) for _ in range(_AHEAD))
+    try:
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, source, None))
+            yield item
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def batches_of(workspace: Workspace, reader: Reader, shard: Shard) -> Iterator[Batch]:

@@ -2,7 +2,7 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -15,18 +15,18 @@ _ALIGNMENT = 64
 class Scratch:
     """The file has no name, so it goes when the job does, however that ends."""
 
-    def __init__(self, folder: str, blocks: Iterable[tuple[Block, bool]]) -> None:
+    def __init__(self, folder: str, groups: Sequence[Iterable[tuple[Block, bool]]]) -> None:
         layouts = []
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
                 file.write(bytes(_ALIGNMENT))
-                for block, held_out in blocks:
+                for number, (block, held_out) in ((n, held) for n, group in enumerate(groups) for held in group):
                     layout = []
                     for part in block:
                         layout.append((part.shape, part.dtype, file.tell()))
                         file.write(part.reshape(-1).data)
                         file.write(bytes(-part.nbytes % _ALIGNMENT))
-                    layouts.append((layout, held_out))
+                    layouts.append((number, layout, held_out))
                 file.flush()
                 self._map = mmap.mmap(file.fileno(), 0)
         except OSError as error:
@@ -34,17 +34,12 @@ class Scratch:
                 f"sgd keeps the rows that don't fit in memory in {folder}: {error.strerror}. "
                 "Set DASK_TEMPORARY_DIRECTORY to a larger disk, or raise cluster.memory."
             ) from None
-        self.blocks = [
-            (Block(*(np.ndarray(shape, dtype, self._map, start) for shape, dtype, start in layout)), held_out)
-            for layout, held_out in layouts
-        ]
+        self.groups: list[list[tuple[Block, bool]]] = [[] for _ in groups]
+        for number, layout, held_out in layouts:
+            block = Block(*(np.ndarray(shape, dtype, self._map, start) for shape, dtype, start in layout))
+            self.groups[number].append((block, held_out))
 
     def release(self) -> None:
         """Pages that have been read count as the process's memory until they are given back."""
         if hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)
-
-    def __iter__(self) -> Iterator[tuple[Block, bool]]:
-        for held in self.blocks:
-            yield held
-            self.release()

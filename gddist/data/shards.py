@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gddist.data.catalog import Catalog
 from gddist.data.files import DataFile
@@ -12,6 +12,7 @@ _SHARD_BYTES = 64 << 20
 _FEWEST_SHARDS = 16
 _SHARDS_PER_THREAD = 4
 _LEAST_SPLIT_BYTES = 1 << 20
+_MOST_LEADING_PIECES = 64
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,17 @@ def cut_shards(catalog: Catalog, row_bytes: int, threads: int) -> list[Shard]:
             filled = 0
         runs[-1].append(piece)
         filled += piece.rows
+    return [Shard(number, tuple(run)) for number, run in enumerate(runs)]
+
+
+def leading_shards(catalog: Catalog, rows: int) -> list[Shard]:
+    """About that many rows, from the start of evenly spaced row groups, which needs nothing else decoded."""
+    pieces = _pieces(catalog, catalog.rows)
+    needed = math.ceil(rows / catalog.rows * len(pieces))
+    pieces = pieces[:: max(len(pieces) // max(needed, _MOST_LEADING_PIECES), 1)]
+    share = min(rows / sum(piece.rows for piece in pieces), 1)
+    pieces = [replace(piece, stop=math.ceil(share * piece.rows)) for piece in pieces]
+    runs = filter(None, share_out(pieces, lambda piece: piece.rows, [1] * _FEWEST_SHARDS))
     return [Shard(number, tuple(run)) for number, run in enumerate(runs)]
 
 

@@ -12,8 +12,8 @@ from gddist.data.block import Block, weights_or_ones
 from gddist.data.holding import HeldBlock, over_blocks
 from gddist.model.kernels.second_order import add_sparse_products, add_squares, gather_dense
 from gddist.model.links import mean_of
-from gddist.model.passes import Linear, added, row_terms
-from gddist.team import Workspace
+from gddist.model.passes import Linear, row_terms
+from gddist.team import Workspace, added
 
 Weighting = Literal["curvature", "expected curvature", "squared slope"]
 

@@ -13,7 +13,7 @@ from gddist.data.dataset import Dataset
 from gddist.model.coordinates import Coordinates
 from gddist.model.hessian import HessianPass, Weighting, second_order
 from gddist.model.losses import Loss
-from gddist.model.passes import Linear, added, first_order, unpacked
+from gddist.model.passes import Linear, first_order, unpacked
 from gddist.optim.objective import Hessian, Measured, Point
 from gddist.team import Team
 
@@ -64,9 +64,7 @@ class MeanLoss:
         beta, widths = np.zeros((coordinates.slots, count * classes)), np.array([width for _, width in points])
         for k, (theta, _) in enumerate(points):
             beta[free, k * classes : (k + 1) * classes] = theta.reshape(-1, classes) * self._to_beta
-        sums = added(
-            self._rows.team.each(first_order, Linear(self._loss, coordinates.centres, beta), widths, self._sample)
-        )
+        sums = self._rows.team.total(first_order, Linear(self._loss, coordinates.centres, beta), widths, self._sample)
         assert sums is not None
         gradients, training, validation = unpacked(sums, count * classes, count)
         gradients = gradients.take(free, axis=0) * self._to_gradient
@@ -124,7 +122,7 @@ class MeanLoss:
         task = HessianPass(
             self.linear(point[0]), point[1], places, len(head), not complete, inclusion, self._sample, weighting
         )
-        sums = added(self._rows.team.each(second_order, task))
+        sums = self._rows.team.total(second_order, task)
         assert sums is not None
         matrix, by_slot = task.assembled(sums / self._weight)
 

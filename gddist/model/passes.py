@@ -12,7 +12,7 @@ from gddist.data.holding import HeldBlock, over_blocks
 from gddist.model.kernels.fused import TOTALS, add_pass, new_scratch
 from gddist.model.kernels.rowwise import loss_address, loss_terms
 from gddist.model.losses import Loss
-from gddist.team import Workspace
+from gddist.team import Workspace, added
 
 _SKIPPED: Floats = np.empty((0, 0))
 
@@ -72,12 +72,3 @@ def unpacked(sums: Floats, outputs: int, candidates: int) -> tuple[Floats, Float
     """Views of the gradient (slots, outputs), then the training and validation rows' totals (TOTALS, candidates)."""
     totals = sums[-2 * TOTALS * candidates :].reshape(2 * TOTALS, candidates)
     return sums[: -totals.size].reshape(-1, outputs), totals[:TOTALS], totals[TOTALS:]
-
-
-def added(parts: list[Floats] | list[Floats | None]) -> Floats | None:
-    """In order, into the first. None stands for a worker with no rows."""
-    total = None
-    for part in parts:
-        if part is not None:
-            total = part if total is None else np.add(total, part, out=total)
-    return total

@@ -19,9 +19,8 @@ from gddist.model.kernels.incremental import COUNTERS, STEPS, Learner, learn
 from gddist.model.kernels.rowwise import loss_address
 from gddist.model.losses import Loss
 from gddist.model.objective import MeanLoss, Rows
-from gddist.model.passes import added
 from gddist.optim.stochastic import Learned, Round
-from gddist.team import Workspace, deal
+from gddist.team import Workspace, added, deal, sets_up
 
 _ROUNDS_PER_PASS, _ROUND_ROWS = 32, (2_048, 131_072)  # a lane's
 _BUFFER_TILES, _BUFFER_VALUES = (16, 128), 1 << 21
@@ -89,6 +88,7 @@ class _Lanes:
         return kept
 
 
+@sets_up
 def _prepare(workspace: Workspace, setup: _Setup) -> None:
     dealt, kept = workspace.kept(Holding).dealt, workspace.kept(_Lanes)
     by_lane: dict[int, list[Ints]] = defaultdict(list)
@@ -185,20 +185,27 @@ class Rounds:
             dataset.rows / dataset.weight,
         )
         rows.team.each(_prepare, setup)
-        self._rounds = 0
+        self.count = 0
 
     @property
     def passes(self) -> float:
         """Those that learn."""
-        return self._rounds / self.per_pass
+        return self.count / self.per_pass
 
     def measure(self, requests: Sequence[Any]) -> list[Any]:
-        """Candidates keep in step, so their requests are all of one kind."""
-        if not isinstance(requests[0], Round):
-            return self._objective.measure(requests)
-        self._rows.passes += self._rounds % self.per_pass == 0
-        self._rounds += 1
-        sums = added(self._rows.team.each(_run_round, requests))
+        """Candidates keep in step, unless a resume has restarted some that stopped at different rounds."""
+        numbers = [request.number if isinstance(request, Round) else None for request in requests]
+        if any(number is not None for number in numbers):
+            self._rows.passes += self.count % self.per_pass == 0
+            self.count += 1
+        answers = {}
+        for number in dict.fromkeys(numbers):
+            alike = [request for request, own in zip(requests, numbers, strict=True) if own == number]
+            answers[number] = iter(self._objective.measure(alike) if number is None else self._learn(alike))
+        return [next(answers[number]) for number in numbers]
+
+    def _learn(self, requests: Sequence[Round]) -> list[Learned]:
+        sums = self._rows.team.total(_run_round, requests)
         if sums is None:  # a lane with fewer batches than a pass has rounds
             return [Learned(math.nan, request.phi, request.velocity, request.phi) for request in requests]
         return [Learned(row[2] / row[1], *(row[3:] / row[0]).reshape(3, -1)) for row in sums]

@@ -7,6 +7,7 @@ import scipy.linalg
 
 from gddist.arrays import Floats, Mask
 from gddist.optim.objective import Hessian, Penalty
+from gddist.optim.state import Stateful, record
 
 _DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its sums
 _LEAST_CURVATURE = 1e-18
@@ -33,7 +34,10 @@ class Factored:
         return solved
 
 
-class Curvature:
+@record("curvature")
+class Curvature(Stateful):
+    saved = ("complete", "exact", "_frozen", "diagonal", "head", "matrix", "pairs")
+
     def __init__(self, hessian: Hessian, penalty: Penalty, frozen: Mask) -> None:
         """No step moves a `frozen` coordinate."""
         self.complete, self.exact = hessian.complete, hessian.exact

@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any
 
 import numpy as np
 
 from gddist.job.schema import Job
 from gddist.optim.landscape import Landscape
-from gddist.optim.method import Iterate, RatedMethod
-from gddist.optim.stochastic import StochasticDescent
+from gddist.optim.method import Iterate
 from gddist.optim.stopping import Candidate
 
 _RECENT = 30
@@ -21,7 +20,7 @@ _WILD = 0.5  # of the constant model's cost: more than sampling adds to sgd's ru
 @dataclass(frozen=True)
 class Case:
     job: Job
-    candidate: Candidate
+    candidate: Candidate[Any]
     saved: Iterate
     distance: float | None  # of the saved model, above the best cost
     sure: bool  # otherwise `distance` is only a lower bound
@@ -98,7 +97,7 @@ def _rises(case: Case) -> tuple[str, str] | None:
             "oscillating",
             f"The cost rose at {recent.sum()} of the last {len(recent)} iterations, first at {first:,}.",
         )
-    if beyond and cast(RatedMethod, case.candidate.method).zigzags():
+    if beyond and case.candidate.method.zigzags():
         return "oscillating", "Each step undoes the one before it."
     return None
 
@@ -119,8 +118,7 @@ def _noise(case: Case) -> tuple[str, str] | None:
         )
     # Without noise, the steps taken so far would have covered this much of the way.
     if landscape := case.landscape:
-        travel = cast(StochasticDescent, candidate.method).travel
-        left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * travel))
+        left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * candidate.method.travel))
         levelled = left < distance / 4
     else:
         earlier = [cost for iteration, cost in candidate.checks if 0 < iteration <= candidate.iterations / 2]

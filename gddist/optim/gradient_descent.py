@@ -11,11 +11,13 @@ from gddist.optim.frame import Frame
 from gddist.optim.method import Control, Iterate, norm
 from gddist.optim.objective import Measured, Penalty, Point, soft_threshold
 from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.state import Stateful, record
 
 _ZIGZAG = -0.8  # a gradient's part along the one before: 1 − rate · curvature, and unstable below −1
 _MOST_RETRIES = 60
 
 
+@record("gradient_point")
 class _State(NamedTuple):
     phi: Floats
     cost: float
@@ -23,7 +25,12 @@ class _State(NamedTuple):
     steepest: Floats
 
 
-class GradientDescent:
+class GradientDescent(Stateful):
+    saved = (
+        "rate", "control", "stalled", "_theta", "_phi", "_velocity", "_before", "_now", "_steps", "_retries",
+        "_used_rate", "_step_norm", "_first_cost",
+    )  # fmt: skip
+
     def __init__(
         self, penalty: Penalty, frame: Frame, start: Floats, rate: float,
         schedule: Callable[[int], float], momentum: float, control: Control = "fixed",

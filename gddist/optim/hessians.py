@@ -3,11 +3,14 @@
 import numpy as np
 
 from gddist.optim.objective import Hessian, Objective, Point
+from gddist.optim.state import Stateful
 
 _WORTH_SHARING = 1.5  # passes
 
 
-class Hessians:
+class Hessians(Stateful):
+    saved = ("_last",)
+
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._last: tuple[int, Point, Hessian] | None = None

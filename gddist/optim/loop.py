@@ -1,8 +1,7 @@
 """The one loop that drives every method."""
 
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,10 +18,19 @@ class Server(Protocol):
     def measure(self, points: Sequence[Any], /) -> list[Any]: ...
 
 
+class Observer:
+    def iteration(self, candidate: Candidate[Any]) -> None: ...
+
+    def between_rounds(self) -> None:
+        """The only time when every method's state is whole."""
+
+
+_NOBODY = Observer()
+
+
 def descend(
-    server: Server, candidates: Sequence[Candidate], on_iteration: Callable[[Candidate], None] | None = None,
-    pause_at: float = math.inf,
-) -> None:  # fmt: skip
+    server: Server, candidates: Sequence[Candidate[Any]], observer: Observer = _NOBODY, pause_at: float = math.inf
+) -> None:
     """Runs until every candidate has stopped, or has reached iteration `pause_at`."""
     with np.errstate(all="ignore"):  # a diverging cost may overflow, and the rules catch that
         while candidates := [c for c in candidates if not c.stopped_by and len(c.costs) <= pause_at]:
@@ -39,18 +47,7 @@ def descend(
                 candidate.learned += passes if candidate.costs else 0  # measuring the start teaches nothing yet
                 if iterate:
                     candidate.advance(iterate)
-                    if on_iteration:
-                        on_iteration(candidate)
+                    observer.iteration(candidate)
                 if not candidate.stopped_by:
-                    candidate.stopped_by = _limit_reached(candidate, between_iterations=iterate is not None)
-
-
-def _limit_reached(candidate: Candidate, between_iterations: bool) -> str | None:
-    rules = candidate.rules
-    if candidate.method.stalled:
-        return "no_progress"
-    if rules.stochastic and not between_iterations:  # the round just learned is still to be logged
-        return None
-    if rules.max_passes is not None and candidate.learned >= rules.max_passes - 1e-6:
-        return "max_passes"
-    return "max_time" if rules.deadline is not None and time.perf_counter() >= rules.deadline else None
+                    candidate.stopped_by = candidate.limit_reached(between_iterations=iterate is not None)
+            observer.between_rounds()

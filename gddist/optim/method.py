@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from gddist.arrays import Floats
+from gddist.optim.state import record
 
 Control = Literal["fixed", "step back", "line search"]  # whether a method may change its own rate
 
 
+@record("iterate")
 class Iterate(NamedTuple):
     theta: Floats
     cost: float
@@ -36,6 +38,10 @@ class Method(Protocol):
 
     def observe(self, measured: Sequence[Any]) -> Iterate | None:
         """The new iterate, if this completes an iteration. The first is the start."""
+
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any]) -> None: ...
 
 
 class RatedMethod(Method, Protocol):

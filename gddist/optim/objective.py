@@ -8,10 +8,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gddist.arrays import Floats, Ints
+from gddist.optim.state import record
 
 Point = tuple[Floats, float]  # coefficients, and the width that a kinked loss is smoothed over
 
 
+@record("measured")
 class Measured(NamedTuple):
     """Weighted means over the rows, with no penalty."""
 
@@ -22,8 +24,8 @@ class Measured(NamedTuple):
     rounding: float  # how far rounding may have moved the loss
 
 
-@dataclass(frozen=True)
-class Hessian:
+@record("hessian")
+class Hessian(NamedTuple):
     """Of the smooth loss: a dense matrix for the `head` coordinates, and the diagonal for all."""
 
     head: Ints

@@ -12,6 +12,7 @@ from gddist.optim.hessians import Hessians
 from gddist.optim.method import Iterate, norm
 from gddist.optim.objective import Hessian, Measured, Objective, Penalty, Point, Yardstick
 from gddist.optim.proximal import proximal_step
+from gddist.optim.state import Stateful, record
 
 _SUFFICIENT = 1e-4  # of the decrease that the slope promises
 _MOST_BACKTRACKS = 60
@@ -23,6 +24,7 @@ _SHRINK = 0.2
 _KINKED_AGE = 5  # steps; rows keep passing in and out of the kink
 
 
+@record("quasi_newton_point")
 class _State(NamedTuple):
     theta: Floats
     width: float
@@ -32,7 +34,12 @@ class _State(NamedTuple):
     measured: Measured
 
 
-class QuasiNewton:
+class QuasiNewton(Stateful):
+    saved = (
+        "stalled", "_points", "_now", "_guess", "_curvature", "_own_hessian", "_age", "_refreshes", "_direction",
+        "_length", "_backtracks", "_failures", "_expected", "_least_expected", "_idle", "_gains", "_wider",
+    )  # fmt: skip
+
     def __init__(
         self, objective: Objective, penalty: Penalty, yardstick: Yardstick, frozen: Mask, start: Floats,
         width: float, hessians: Hessians | None = None, guesses: Sequence[Floats] = (),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-SCHEDULES: dict[str, Callable[[int], float]] = {
+SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda t: 1.0,
     "inverse": lambda t: 1 / t,
     "inverse_sqrt": lambda t: 1 / math.sqrt(t),

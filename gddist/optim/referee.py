@@ -1,19 +1,33 @@
 """Finds the best cost, to judge a method that can't judge itself. A flat curve proves nothing."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from gddist.arrays import Floats
-from gddist.optim.loop import descend
+from gddist.optim.loop import Observer, descend
 from gddist.optim.method import Iterate, Method
 from gddist.optim.objective import Objective, Yardstick
+from gddist.optim.state import Stateful
 from gddist.optim.stopping import Candidate, Rules
 
 _MOST_ITERATIONS = 500
 _ROUGHLY, _LOOSEST = 0.02, 1e-5
 
 
-class Referee:
+@dataclass(frozen=True)
+class _StopWhenClear(Observer):
+    start: Iterate
+
+    def iteration(self, candidate: Candidate[Any]) -> None:
+        now = candidate.last
+        if now.distance is not None and now.distance <= min(_ROUGHLY * (self.start.cost - now.cost), now.cost / 1e3):
+            candidate.stopped_by = candidate.stopped_by or "tolerance"
+
+
+class Referee(Stateful):
+    saved = ("_best", "_sure", "separable", "_optimum")
+
     def __init__(self, objective: Objective, rules: Rules, solver_from: Callable[[Floats, Yardstick], Method]) -> None:
         self._objective, self._solver_from = objective, solver_from
         self._rules = rules
@@ -41,21 +55,12 @@ class Referee:
         return self._optimum
 
     def _solve(self, start: Iterate, roughly: bool) -> None:
-        def stop_when_clear(solver: Candidate) -> None:
-            now = solver.last
-            if (
-                now.distance is not None
-                and now.distance <= _ROUGHLY * (start.cost - now.cost)
-                and now.distance < now.cost / 1e3
-            ):
-                solver.stopped_by = solver.stopped_by or "tolerance"
-
         yardstick = replace(
             self._rules.yardstick, tolerance=min(self._rules.yardstick.tolerance / 4, _LOOSEST), least_allowance=0
         )
         rules = Rules(yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
         solver = Candidate(self._solver_from(start.theta, yardstick), rules)
-        descend(self._objective, [solver], stop_when_clear if roughly else None)
+        descend(self._objective, [solver], _StopWhenClear(start) if roughly else Observer())
         self._optimum = solver.last.theta
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"

@@ -11,6 +11,7 @@ from gddist.optim.frame import Frame
 from gddist.optim.method import Control, Iterate, norm
 from gddist.optim.objective import Measured, Penalty, Point
 from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.state import Stateful
 
 _CHECK_GROWTH = 1.4
 _RECENCY = 2  # round t weighs as t to this power in the average, so the poor early iterates fade
@@ -37,11 +38,15 @@ def first_check(rounds_per_pass: int) -> int:
     return max(rounds_per_pass // 8, 2)
 
 
-class StochasticDescent:
+class StochasticDescent(Stateful):
     stalled = False
+    saved = (
+        "rate", "control", "travel", "_kept", "_kept_weight", "_phi", "_velocity", "_rounds", "_earlier_rounds",
+        "_next_check", "_unchecked", "_best", "_cost_after_pass",
+    )  # fmt: skip
 
     def __init__(
-        self, penalty: Penalty, frame: Frame, start: Floats, rate: float, schedule: Callable[[int], float],
+        self, penalty: Penalty, frame: Frame, start: Floats, rate: float, schedule: Callable[[float], float],
         average: bool, rounds_per_pass: int, steps_per_round: float, guess: Floats | None,
     ) -> None:  # fmt: skip
         """With an automatic rate there is a `guess`, which the first round starts from, and steps are capped."""
@@ -53,10 +58,18 @@ class StochasticDescent:
         self._phi = self._kept if guess is None else frame.phi(guess)
         self._velocity = np.zeros(len(start))
         self._rounds, self._next_check, self._kept_weight = 0, 0, 0.0
+        self._earlier_rounds = 0.0  # what a head start was worth
         self._unchecked: Iterate | None = None
         self._best: tuple[float, Floats] = (math.inf, self._phi)
         self._cost_after_pass, self._steps_per_round = math.inf, steps_per_round
         self.travel = 0.0  # the sum of a lane's steps' rates, with momentum's part
+
+    def carry_on(self, early: "StochasticDescent", now: Iterate, rounds: float) -> None:
+        """From a head start, which reached `now` on as many rows as `rounds` of this descent hold."""
+        self._phi = self._kept = self._frame.phi(now.theta)
+        self._earlier_rounds, self._kept_weight = rounds, rounds ** (_RECENCY + 1) / (_RECENCY + 1)
+        self.rate, self.control, self.travel = early.rate, early.control, early.travel
+        self._next_check, self._best = first_check(self._per_pass), (now.cost, self._kept)
 
     def propose(self) -> Sequence[Point | Round]:
         if self._rounds == self._next_check:
@@ -65,7 +78,7 @@ class StochasticDescent:
 
     @property
     def _rate_now(self) -> float:
-        return self.rate * self._schedule(self._rounds + 1)
+        return self.rate * self._schedule(self._earlier_rounds + self._rounds + 1)
 
     def observe(self, measured: Sequence[Any]) -> Iterate | None:
         if isinstance(measured[0], Measured):
@@ -75,7 +88,7 @@ class StochasticDescent:
         self.travel += rate * self._steps_per_round
         self._phi, self._velocity, self._kept = learned.phi, learned.velocity, learned.phi
         if self._average:
-            self._kept_weight += (weight := float(self._rounds) ** _RECENCY)
+            self._kept_weight += (weight := (self._earlier_rounds + self._rounds) ** _RECENCY)
             self._kept = before + weight / self._kept_weight * (learned.mean_phi - before)
         cost = learned.running_loss + self._penalty.value(learned.mean_phi)
         iterate = Iterate(

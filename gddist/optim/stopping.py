@@ -1,12 +1,18 @@
 """A candidate's progress, and the rules that end it."""
 
 import math
+import time
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
+from gddist.optim import RAISABLE
 from gddist.optim.method import Iterate, Method
 from gddist.optim.objective import Yardstick
+from gddist.optim.state import Stateful
+
+MethodKind = TypeVar("MethodKind", bound=Method, covariant=True)
 
 _BLOWN_UP = 1e10  # times the first cost
 _GROWN = 1e3
@@ -30,22 +36,27 @@ class Rules:
     stochastic: bool = False
 
 
-class Candidate:
+class Candidate(Stateful, Generic[MethodKind]):
+    saved = (
+        "first", "last", "best", "best_iteration", "costs", "stopped_by", "learned", "checks", "_asked", "_optimum",
+        "_rises",
+    )  # fmt: skip
     first: Iterate
     last: Iterate
     best: Iterate  # on the validation rows
 
     def __init__(
-        self, method: Method, rules: Rules, best_cost: Callable[[Iterate], float | None] | None = None
-    ) -> None:
+        self, method: MethodKind, rules: Rules, best_cost: Callable[[Iterate], float | None] | None = None,
+        number: int = 0,
+    ) -> None:  # fmt: skip
         """`best_cost` serves a method that can't tell how far it is from the optimum. It is asked at most once."""
-        self.method, self.rules = method, rules
+        self.method, self.rules, self.number = method, rules, number
         self.costs = array("d")
         self.stopped_by: str | None = None
         self.best_iteration = 0
         self.learned = 0.0  # passes
         self.checks: list[tuple[int, float]] = []  # sgd's iterations with an exact cost
-        self._best_cost = best_cost
+        self._best_cost, self._asked = best_cost, False
         self._optimum: float | None = None
         self._rises = 0
 
@@ -71,6 +82,27 @@ class Candidate:
         self._rises = self._rises + 1 if change > now.rounding else 0
         self.stopped_by = self._rule_that_fires(now, abs(change))
 
+    def recheck(self, first: Iterate, now: Iterate) -> None:
+        """After a head start: both are now measured on all the rows, which voids what was measured before."""
+        self.first, self.last, self.best, self.best_iteration = first, now, now, self.iterations
+        self.checks = [(0, first.cost), (self.iterations, now.cost)]
+        self.stopped_by = self._rule_that_fires(now, math.nan)
+
+    def reconsider(self) -> None:
+        """After a resume, which may have raised the limit that stopped it."""
+        if self.stopped_by in RAISABLE:
+            self.stopped_by = self._rule_that_fires(self.last, math.nan) or self.limit_reached(True)
+
+    def limit_reached(self, between_iterations: bool) -> str | None:
+        rules = self.rules
+        if self.method.stalled:
+            return "no_progress"
+        if rules.stochastic and not between_iterations:  # the round just learned is still to be logged
+            return None
+        if rules.max_passes is not None and self.learned >= rules.max_passes - 1e-6:
+            return "max_passes"
+        return "max_time" if rules.deadline is not None and time.perf_counter() >= rules.deadline else None
+
     def _rule_that_fires(self, now: Iterate, change: float) -> str | None:
         rules, cost, iterations = self.rules, now.cost, len(self.costs) - 1
         if not cost < math.inf or (self._rises and self._diverges(cost)):
@@ -80,8 +112,9 @@ class Candidate:
         if rules.use_tolerance and now.exact:
             allowance = rules.yardstick.allowance(cost, now.rounding)
             # A step can't gain more than the gap, so there is no need to ask until the steps are this small.
-            if self._best_cost and (len(self.checks) > 1 or change <= allowance or iterations == _ASK_REFEREE_AT):
-                self._optimum, self._best_cost = self._best_cost(now), None
+            due = len(self.checks) > 1 or change <= allowance or iterations == _ASK_REFEREE_AT
+            if due and self._best_cost and not self._asked:
+                self._optimum, self._asked = self._best_cost(now), True
             if now.settled and (distance := self.distance) is not None and distance <= allowance:
                 return "tolerance"
         if rules.cost_change is not None and change < rules.cost_change:

@@ -1,8 +1,7 @@
 """`learning_rate: auto`: short trials of rates about 3× apart, until one is too small and one too large."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
 from gddist.optim.method import RatedMethod
 from gddist.optim.rates import rate_at, rung_of
@@ -12,49 +11,41 @@ _AT_ONCE = 4
 _MOST_RUNGS = 64
 _CAPPED_RUNGS = 7  # above the first. From here on sgd caps nearly every step, so all rates look alike
 
-
-@dataclass(frozen=True)
-class Trial:
-    candidate: Candidate
-    method: RatedMethod
+Trial = Candidate[RatedMethod]
 
 
 class Sweep:
+    """It has no state but the trials so far, so it can be taken up at any point."""
+
     def __init__(
-        self, start: Callable[[float], Trial], guess: float, noise: Callable[[float], float] | None, steady: bool
+        self, trials: Mapping[float, Trial], guess: float, noise: Callable[[float], float] | None, steady: bool
     ) -> None:
         """`noise` gives what sampling adds to a cost after an sgd trial. `steady`: a stable cost never rises."""
-        self._start, self._noise, self._steady = start, noise, steady
+        self._noise, self._steady = noise, steady
         self._first = rung_of(guess) - 1
-        self._trials: dict[int, Trial] = {}
+        self._trials = {rung_of(rate): trial for rate, trial in trials.items()}
 
-    def more(self) -> list[Candidate]:
-        """The next candidates to try, once the earlier ones have had their trial. None: the best is bracketed."""
+    def more(self) -> list[float]:
+        """The next rates to try, once the earlier ones have had their trial. None: the best is bracketed."""
+        return [rate_at(rung) for rung in self._next_rungs()]
+
+    def _next_rungs(self) -> range:
         if not self._trials:
-            return self._add(range(self._first, self._first + _AT_ONCE))
-        low, high, best = min(self._trials), max(self._trials), self._best()
-        cut_short = any(trial.candidate.stopped_by in ("max_time", "separation") for trial in self._trials.values())
-        if (
-            len(self._trials) >= _MOST_RUNGS
-            or cut_short
-            or not any(t.candidate.iterations for t in self._trials.values())
-        ):
-            return []
-        count = 2 if len(self._trials) <= _AT_ONCE else _AT_ONCE
+            return range(self._first, self._first + _AT_ONCE)
+        low, high, best, trials = min(self._trials), max(self._trials), self._best(), self._trials.values()
+        cut_short = any(trial.stopped_by in ("max_time", "separation") for trial in trials)
+        if len(trials) >= _MOST_RUNGS or cut_short or not any(trial.iterations for trial in trials):
+            return range(0)
+        count = 2 if len(trials) <= _AT_ONCE else _AT_ONCE
         if best is None or best == low:
-            return self._add(range(low - count, low))
-        return self._add(range(high + 1, high + 1 + count)) if best == high else []
-
-    def _add(self, rungs: range) -> list[Candidate]:
-        self._trials |= {rung: self._start(rate_at(rung)) for rung in rungs}
-        return [self._trials[rung].candidate for rung in rungs]
+            return range(low - count, low)
+        return range(high + 1, high + 1 + count * (best == high))
 
     def _is_stable(self, trial: Trial) -> bool:
-        candidate = trial.candidate
-        costs, slack = candidate.costs, candidate.last.rounding
-        if candidate.stopped_by == "divergence" or not candidate.last.cost <= costs[0] + slack:
+        costs, slack = trial.costs, trial.last.rounding
+        if trial.stopped_by == "divergence" or not trial.last.cost <= costs[0] + slack:
             return False
-        if candidate.stopped_by == "tolerance":
+        if trial.stopped_by == "tolerance":
             return True
         return not trial.method.zigzags() and not (
             self._steady and any(b > a + slack for a, b in itertools.pairwise(costs))
@@ -64,7 +55,7 @@ class Sweep:
         rungs = sorted(self._trials)
         if self._noise:  # a short trial flatters small rates, so take the largest that is as good as any
             costs = {
-                rung: trial.candidate.last.cost
+                rung: trial.last.cost
                 for rung, trial in self._trials.items()
                 if self._is_stable(trial) and rung <= self._first + _CAPPED_RUNGS
             }
@@ -79,4 +70,4 @@ class Sweep:
             if rung == best:
                 trial.method.control = "step back"
             else:
-                trial.candidate.stopped_by = "rate_too_small" if rung < best else "rate_too_large"
+                trial.stopped_by = "rate_too_small" if rung < best else "rate_too_large"

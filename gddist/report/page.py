@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import pyarrow as pa
 from pydantic_core import from_json
 
-from gddist.errors import InvalidInput
 from gddist.job import yaml_text
 from gddist.job.overrides import next_command
 from gddist.report.log import Log
 from gddist.runs import store
 from gddist.runs.cost_log import read_costs
+from gddist.runs.status import read_summary
 
 _HERE = Path(__file__).parent
 _MOST_NOTICES = 500
@@ -32,17 +33,21 @@ def _plotting_library() -> bytes:
     return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
-def _render(template: str, **values: Any) -> bytes:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE), autoescape=True)
     environment.filters["number"] = _number
+    return environment.get_template(name)
+
+
+def _render(page_name: str, **values: Any) -> bytes:
     assets = {name: (_HERE / f"report.{name}").read_text("utf-8") for name in ("css", "js")}
-    page = environment.get_template(template).render(values | assets)
+    page = template(page_name).render(values | assets)
     return page.encode().replace(b"<!--plotly-->", b"<script>" + _plotting_library() + b"</script>", 1)
 
 
-def render_report(folder: store.RunFolder, summary: dict[str, Any]) -> bytes:
+def render_report(folder: store.RunFolder, summary: dict[str, Any], costs: pa.Table) -> bytes:
     summary = from_json(store.json_bytes(summary))  # as a reader of summary.json would see it
-    log = Log(read_costs(folder.read(store.COSTS)), summary)
+    log = Log(costs, summary)
     return _render(
         "run.html",
         run=summary,
@@ -56,10 +61,8 @@ def render_report(folder: store.RunFolder, summary: dict[str, Any]) -> bytes:
 
 
 def _render_comparison(folders: Sequence[store.RunFolder]) -> bytes:
-    summaries = [folder.read_json(store.SUMMARY) for folder in folders]
-    logs = [
-        Log(read_costs(folder.read(store.COSTS)), summary) for folder, summary in zip(folders, summaries, strict=True)
-    ]
+    found = [read_costs(folder, read_summary(folder)) for folder in folders]
+    summaries, logs = [summary for _, summary in found], [Log(*pair) for pair in found]
     jobs = [dict(_settings(yaml_text.parse(folder.read(store.JOB), store.JOB).value)) for folder in folders]
     keys = dict.fromkeys(key for job in jobs for key in job)
     differences = {key: values for key in keys if len(set(values := [job.get(key, "") for job in jobs])) > 1}
@@ -83,12 +86,13 @@ def _settings(job: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def write_report(folders: Sequence[store.RunFolder]) -> str:
     """One run's report, or a comparison in the last run's folder. Returns where it is."""
-    for folder in folders:
-        if not folder.has(store.COSTS):
-            raise InvalidInput(f"The run at {folder.url} has no cost log yet. Wait for it to end.")
-    last = folders[-1]
+    last, shown = folders[-1], None
     if len(folders) > 1:
-        last.write(name := store.COMPARISON, _render_comparison(folders))
-    else:
-        last.write(name := store.REPORT, render_report(last, last.read_json(store.SUMMARY)))
-    return f"{last.url}/{name}"
+        last.write(store.COMPARISON, _render_comparison(folders))
+        return f"{last.url}/{store.COMPARISON}"
+    # If the run ends meanwhile, this would have replaced its final report with an earlier view.
+    while (summary := read_summary(last))["state"] != shown:
+        costs, summary = read_costs(last, summary)
+        last.write(store.REPORT, render_report(last, summary, costs))
+        shown = summary["state"]
+    return f"{last.url}/{store.REPORT}"

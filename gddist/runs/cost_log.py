@@ -1,12 +1,17 @@
-"""costs.parquet: a row for each iteration of each candidate."""
+"""costs.parquet: a row for each iteration of each candidate. On the way it is kept in segments, one a checkpoint."""
 
 from array import array
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gddist.optim.method import Iterate
+from gddist.runs.checkpoint import Checkpoint
+from gddist.runs.store import COSTS, STATE, RunFolder
+
+if TYPE_CHECKING:
+    from gddist.optim.method import Iterate
 
 _COLUMNS = (
     "iteration",
@@ -20,13 +25,28 @@ _COLUMNS = (
     "seconds",
 )
 _WHOLE = ("iteration", "candidate", "passes")
+Segment = tuple[str, int]  # its file, and the rows up to its end
 
 
 class CostLog:
     def __init__(self) -> None:
         self._values = array("d")  # millions of rows fit, where tuples wouldn't
+        self.segments: list[Segment] = []
 
-    def add(self, iteration: int, candidate: int, now: Iterate, passes: int, seconds: float) -> None:
+    @classmethod
+    def at(cls, folder: RunFolder, checkpoint: Checkpoint | None) -> "CostLog":
+        """Only the segments that the checkpoint lists count, so no row is missing or doubled."""
+        log = cls()
+        log.segments = [(name, end) for name, end in checkpoint.header["segments"]] if checkpoint else []
+        for name, _ in log.segments:
+            table = _parsed(folder.read(name))
+            log._values.frombytes(np.column_stack([column.to_numpy() for column in table.columns]).tobytes())
+        return log
+
+    def __len__(self) -> int:
+        return len(self._values) // len(_COLUMNS)
+
+    def add(self, iteration: int, candidate: int, now: "Iterate", passes: int, seconds: float) -> None:
         self._values.extend(
             (
                 iteration,
@@ -41,19 +61,39 @@ class CostLog:
             )
         )
 
-    def parquet(self) -> bytes:
-        columns = zip(_COLUMNS, np.frombuffer(self._values).reshape(-1, len(_COLUMNS)).T, strict=True)
-        table = pa.table(
+    def clear(self) -> None:
+        del self._values[:]
+
+    def next_segment(self, attempt: int) -> tuple[Segment, bytes]:
+        """The rows since the last one in `segments`."""
+        start = self.segments[-1][1] if self.segments else 0
+        return (f"{STATE}/costs-{attempt}-{start}-{len(self)}.parquet", len(self)), parquet_bytes(self.table(start))
+
+    def table(self, start: int = 0) -> pa.Table:
+        values = np.frombuffer(self._values[start * len(_COLUMNS) :]).reshape(-1, len(_COLUMNS))
+        columns = zip(_COLUMNS, values.T, strict=True)
+        return pa.table(
             {name: _column(values.astype(np.int64 if name in _WHOLE else np.float64)) for name, values in columns}
         )
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, use_dictionary=False)
-        return bytes(sink.getvalue())
+
+
+def parquet_bytes(costs: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(costs, sink, use_dictionary=False)
+    return bytes(sink.getvalue())
 
 
 def _column(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=np.isnan(values))
 
 
-def read_costs(content: bytes) -> pa.Table:
+def _parsed(content: bytes) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+
+def read_costs(folder: RunFolder, summary: dict[str, Any]) -> tuple[pa.Table, dict[str, Any]]:
+    """The log, and the summary that goes with it. Without a driver's last word, both are as of the checkpoint."""
+    if "candidates" in summary and summary["ended"] and (content := folder.read_if_there(COSTS)):
+        return _parsed(content), summary
+    checkpoint = Checkpoint.of(folder)
+    return CostLog.at(folder, checkpoint).table(), summary | (checkpoint.header["progress"] if checkpoint else {})

@@ -1,10 +1,10 @@
 """A run, as its folder tells it."""
 
 import os
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gddist.errors import InvalidInput
+from gddist.runs import index, status
 from gddist.runs import store as files
 
 if TYPE_CHECKING:
@@ -16,33 +16,57 @@ if TYPE_CHECKING:
 class Run:
     def __init__(self, folder: files.RunFolder) -> None:
         self.folder = folder
+        self._model: FittedModel | None = None
 
     @classmethod
-    def open(cls, run: str | os.PathLike[str], store: str | None = None) -> "Run":
+    def open(cls, run: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> "Run":
         """`run` is a run folder, or an id, the start of one, `latest` or `latest:NAME` in `store`."""
-        return cls(files.find_run(os.fspath(run), store))
+        return cls(index.find_run(os.fspath(run), os.fspath(store or "")))
 
     def __repr__(self) -> str:
         return f"Run({self.folder.url!r})"
 
+    def _repr_html_(self) -> str:
+        from gddist.report.card import render_card
+
+        return render_card(self.folder)
+
     @property
     def summary(self) -> dict[str, Any]:
-        return self.folder.read_json(files.SUMMARY) | {"run_dir": self.folder.url}  # the folder may have been moved
+        return status.read_summary(self.folder)
 
     @property
     def costs(self) -> "pd.DataFrame":
         from gddist.runs.cost_log import read_costs
 
-        frame: pd.DataFrame = read_costs(self.folder.read(files.COSTS)).to_pandas()
+        frame: pd.DataFrame = read_costs(self.folder, self.summary)[0].to_pandas()
         return frame
 
-    @cached_property
+    @property
     def model(self) -> "FittedModel":
+        """It is read once."""
         from gddist.model.fitted import FittedModel
 
+        if not self._model:
+            self.check_model()
+            self._model = FittedModel.from_json(self.folder.read_json(files.MODEL))
+        return self._model
+
+    def check_model(self) -> None:
         if not self.folder.has(files.MODEL):
             summary = self.summary
-            raise InvalidInput(
-                f"The run at {self.folder.url} has no model: {summary.get('verdict') or summary['state']}."
-            )
-        return FittedModel.from_json(self.folder.read_json(files.MODEL))
+            raise InvalidInput(f"The run at {self.folder.url} has no model: {summary['verdict'] or summary['state']}.")
+
+    def wait(self) -> "Run":
+        """Until the run has ended, or is lost."""
+        from gddist.service.watch import wait
+
+        wait(self.folder)
+        return self
+
+    def cancel(self) -> "Run":
+        """Returns once the run has stopped. It can be resumed."""
+        from gddist.service.watch import cancel
+
+        cancel(self.folder)
+        return self

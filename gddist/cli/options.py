@@ -1,0 +1,14 @@
+"""Arguments and options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+Store = Annotated[
+    str | None, typer.Option(help="The run store. Default: GDDIST_STORE, else ./runs.", show_default=False)
+]
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run folder, an id or its start, latest, or latest:NAME.")
+]
+RequireConverged = Annotated[bool, typer.Option("--require-converged", help="Exit 1 on any other verdict.")]

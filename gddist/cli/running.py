@@ -1,0 +1,117 @@
+"""The commands that start a run, or take one up again."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gddist.cli import terminal
+from gddist.cli.options import AsJson, RequireConverged, Store
+from gddist.errors import GddistError, InvalidInput
+from gddist.progress import Progress
+
+if TYPE_CHECKING:
+    from gddist.runs.run import Run
+
+Detach = Annotated[bool, typer.Option("--detach", help="Return once the run is recorded, and let it go on.")]
+
+
+def submit(
+    job: Annotated[Path, typer.Argument(help="The job file.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: a dotted key and a YAML value."),
+    ] = None,
+    detach: Detach = False,
+    run_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Makes a retry safe: it returns, awaits or resumes this run.")
+    ] = None,
+    store: Annotated[
+        str | None, typer.Option(help="The run store. Default: the job's output, GDDIST_STORE or ./runs.")
+    ] = None,
+    require_converged: RequireConverged = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a job, and write its run folder."""
+    from gddist import api
+
+    if detach and require_converged:
+        raise InvalidInput("--detach returns before there is a verdict. Give --require-converged to `gddist wait`.")
+    summary = _watched(
+        lambda progress: api.submit(job, overrides or (), store=store, detach=detach, run_id=run_id, progress=progress)
+    )
+    finish(summary, require_converged, as_json, str(job), overrides or ())
+
+
+def resume(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run folder, an id or its start, or latest.")
+    ] = None,
+    lost: Annotated[bool, typer.Option("--lost", help="Resume every lost run in the store, detached.")] = False,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Raise a stop limit, or give other cluster settings."),
+    ] = None,
+    detach: Detach = False,
+    store: Store = None,
+    require_converged: RequireConverged = False,
+    as_json: AsJson = False,
+) -> None:
+    """Take up a run that was cancelled, lost or failed, or that stopped at a limit."""
+    from gddist import api
+
+    if (run is None) != lost:
+        raise InvalidInput("Give either a run to resume, or --lost.")
+    if require_converged and (detach or lost):
+        raise InvalidInput("A detached run has no verdict yet. Give --require-converged to `gddist wait`.")
+    if run is None:
+        return _resume_lost(overrides or (), store, as_json)
+    summary = _watched(lambda progress: api.resume(run, overrides or (), store=store, detach=detach, progress=progress))
+    return finish(summary, require_converged, as_json)
+
+
+def _resume_lost(overrides: Sequence[str], store: str | None, as_json: bool) -> None:
+    """One that can't be resumed doesn't hold the others back."""
+    from gddist import api
+    from gddist.runs.index import list_runs
+
+    resumed, failures = [], 0
+    for summary in (summary for summary in list_runs(store) if summary["state"] == "lost"):
+        try:
+            resumed.append(api.resume(summary["run_dir"], overrides, detach=True).summary)
+        except GddistError as error:
+            terminal.show_error(GddistError(f"{summary['run_id']}: {error}"))
+            failures += 1
+    terminal.show(resumed, terminal.runs_text(resumed) if resumed else "No run was resumed.", as_json)
+    raise typer.Exit(1 if failures else 0)
+
+
+def _watched(start: Callable[[Progress], "Run"]) -> dict[str, Any]:
+    from gddist.runs.status import read_summary
+    from gddist.service.start import Interrupted
+
+    with terminal.watching() as progress:
+        try:
+            return start(progress).summary
+        except Interrupted as interruption:
+            return read_summary(interruption.folder)
+
+
+def finish(
+    summary: dict[str, Any],
+    require_converged: bool,
+    as_json: bool,
+    job: str | None = None,
+    overrides: Sequence[str] = (),
+) -> None:
+    from gddist.runs.status import exit_status
+
+    terminal.show(summary, terminal.summary_text(summary, job, overrides), as_json)
+    raise typer.Exit(exit_status(summary) or int(require_converged and summary["verdict"] != "converged"))
+
+
+COMMANDS = {
+    submit: "gddist submit job.yaml --set model.l2=0.01",
+    resume: "gddist resume latest --set stop.max_iterations=50000",
+}

@@ -1,0 +1,81 @@
+"""The commands that use a trained model."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gddist.cli.options import AsJson, RunName, Store
+from gddist.cli.terminal import metrics_text, show
+from gddist.progress import printable
+
+if TYPE_CHECKING:
+    from gddist.job.schema import Cluster
+    from gddist.model.fitted import FittedModel
+
+DataPaths = Annotated[list[str], typer.Argument(metavar="DATA", help="Parquet files, folders, globs or URLs.")]
+ClusterSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="cluster.KEY=VALUE", help="The cluster to use. Default: a local one."),
+]
+
+
+def predict(
+    run: RunName,
+    data: DataPaths,
+    output: Annotated[str, typer.Option("--output", "-o", help="The folder to write Parquet files to.")],
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy an input column to the output.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier predictions.")] = False,
+    settings: ClusterSettings = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a prediction for each row, in the input's order."""
+    inputs = _scoring_inputs(run, store, data, settings)
+    from gddist import paths, scoring
+
+    result = scoring.predict(*inputs, paths.absolute(output), keep or (), overwrite)
+    _show_scored(result, f"Wrote {result['rows']:,} rows to {result['output']}", as_json)
+
+
+def evaluate(
+    run: RunName,
+    data: DataPaths,
+    conditions: Annotated[
+        str | None, typer.Option("--filter", metavar="LIST", help="In place of the job's filter.")
+    ] = None,
+    settings: ClusterSettings = None,
+    store: Store = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model on labelled rows."""
+    inputs = _scoring_inputs(run, store, data, settings)
+    from gddist import scoring
+    from gddist.job.load import parse_filter
+
+    result = scoring.evaluate(*inputs, None if conditions is None else parse_filter(conditions))
+    _show_scored(result, metrics_text(result, "\n"), as_json)
+
+
+def _scoring_inputs(
+    run: str, store: str | None, data: list[str], settings: list[str] | None
+) -> tuple["FittedModel", list[str], "Cluster"]:
+    from gddist.job.load import load_cluster
+    from gddist.paths import absolute
+    from gddist.runs.run import Run
+
+    cluster = load_cluster(settings or ())
+    return Run.open(run, store).model, [absolute(path) for path in data], cluster
+
+
+def _show_scored(result: dict[str, Any], text: str, as_json: bool) -> None:
+    for notice in result["notices"]:
+        typer.echo(printable(f"notice: {notice['message']}"), err=True)
+    show(result, text, as_json)
+
+
+COMMANDS = {
+    predict: "gddist predict latest new_rows/ --output scores --keep id",
+    evaluate: "gddist evaluate latest test_rows/ --filter '[[year, ==, 2026]]'",
+}

@@ -1,0 +1,90 @@
+"""Lets sgd learn from the start of the files while the rest of them load."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from gddist.arrays import Floats
+from gddist.data import dataset as data
+from gddist.errors import InvalidInput
+from gddist.fitting import Fitting
+from gddist.job.schema import Job, Stop
+from gddist.model.fitted import FittedModel
+from gddist.model.objective import Rows
+from gddist.model.starts import earlier_start
+from gddist.optim.stochastic import StochasticDescent
+from gddist.recorder import Recorder
+from gddist.team import Team
+
+_LEAST_ROWS = 2_000_000
+_SHARE, _MOST_ROWS, _MOST_BYTES = 1 / 8, 1 << 20, 256 << 20
+_ALIKE = 0.03  # how far the cost on all rows may be from that on the first, as a share of the constant model's
+
+
+def allowed(job: Job, plan: data.Plan) -> bool:
+    """Not if the job prescribes its steps, since they are in units that come from all the rows, or if the features
+    need a pass of their own."""
+    optimizer = job.optimizer
+    return (
+        (optimizer.method, optimizer.learning_rate, optimizer.init) == ("sgd", "auto", "zeros")
+        and optimizer.shuffle
+        and job.stop.max_iterations is None
+        and len(job.model.penalties) == 1
+        and not (job.data.bins or job.data.interactions)
+        and plan.catalog.rows >= _LEAST_ROWS
+    )
+
+
+def load_and_learn(
+    team: Team, second: Team, job: Job, plan: data.Plan, recorder: Recorder
+) -> tuple[data.Dataset, Fitting | None]:
+    """Loads all the rows onto `team`, while `second` makes one pass over a few."""
+    count = int(min(plan.catalog.rows * _SHARE, _MOST_ROWS, _MOST_BYTES / plan.recipe.row_bytes))
+    one_pass = job.model_copy(update={"stop": Stop(tolerance=0, max_passes=1, max_time=job.stop.max_time)})
+    try:
+        rows = Rows(second, data.load(second, job, replace(plan, validation_catalog=None), only=count))
+        early = Fitting(rows, one_pass, None, recorder.started)
+    except InvalidInput:  # they may all have one label, say. A real fault will show again
+        return data.load(team, job, plan), None
+    with ThreadPoolExecutor(1, "gddist-load") as pool:
+        loading = pool.submit(data.load, team, job, plan)
+        try:
+            early.run(recorder)
+            early.chosen()  # its exact cost is taken while its rows are still there
+            return loading.result(), early
+        except BaseException:
+            team.interrupt()
+            raise
+
+
+def carry_on(early: Fitting, fitting: Fitting) -> bool:
+    """Hands the head start's candidates to the fit of all the rows, unless its own rows prove unlike those."""
+    leader, (problem,), stepping = early.chosen(), fitting.problems, fitting.stepping
+    assert stepping
+    assert stepping.rounds
+    assert leader.rate
+    if leader.candidate.stopped_by not in ("max_passes", "max_time"):
+        return False
+    model = FittedModel(
+        early.rows.dataset.encoding, early.coordinates.raw(leader.saved.theta), early.constant.predictor
+    )
+    try:
+        theta: Floats = earlier_start(fitting.rows, fitting.coordinates, model)[0]
+    except InvalidInput:
+        return False
+    method, start = stepping.method(problem.penalty, leader.rate), np.zeros_like(theta)
+    assert isinstance(method, StochasticDescent)
+    measured = fitting.objective.measure([(start, 0.0), (theta, 0.0)])
+    first = method.exactly(leader.candidate.first._replace(theta=start), measured[0])
+    now = method.exactly(leader.saved._replace(theta=theta), measured[1])
+    if not abs(now.cost - leader.saved.cost) <= _ALIKE * fitting.constant.cost:
+        return False
+    share = early.rows.dataset.rows / fitting.rows.dataset.rows
+    method.carry_on(leader.candidate.method, now, share * stepping.rounds.per_pass)
+    for entry in early.entries:
+        candidate = fitting.entries.enter(problem, entry.rate, method if entry is leader else entry.candidate.method)
+        candidate.restore(entry.candidate.state() | {"learned": share})
+        if entry is leader:
+            candidate.recheck(first, now)
+    return True

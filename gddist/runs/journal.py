@@ -1,0 +1,167 @@
+"""A driver's account of its run: the summary and the log, published with a heartbeat that also hears of a cancel."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from gddist import environment
+from gddist.errors import Cancelled, GddistError, StorageError, Superseded
+from gddist.notices import Notice
+from gddist.paths import is_url
+from gddist.progress import LineProgress, Progress
+from gddist.runs import status, store
+from gddist.runs.attempt import Attempt
+
+_BEAT_SECONDS, _REMOTE_BEAT_SECONDS, _BEATS_PER_TIMEOUT = 1.0, 3.0, 6
+_GRACE_SECONDS = 5.0  # for a round to end, so that a checkpoint can be taken
+_MOST_LINES = 20_000
+_UNKNOWN = dict.fromkeys(["verdict", "stopped_by", "evidence", "advice", "cost", "estimated_gap", "iterations"])
+_UNKNOWN |= dict.fromkeys(["passes", "rows", "learning_rate", "metrics", "error", "checkpoint", "layout", "ended"])
+_KEPT_ON_RESUME = ("started", "iterations", "cost", "passes", "rows", "checkpoint", "layout")
+
+
+class Journal:
+    def __init__(self, attempt: Attempt, progress: Progress) -> None:
+        self.attempt, folder, job = attempt, attempt.folder, attempt.order.job
+        resumed = attempt.number > 1
+        earlier = folder.read_json(store.SUMMARY) if resumed and folder.has(store.SUMMARY) else {}
+        self._lines = ((resumed and folder.read_if_there(store.LOG)) or b"").decode().splitlines()
+        self._published_lines = len(self._lines)
+        self._audience = progress, LineProgress(lambda line: self._lines.append(f"{status.now()[:19]}Z {line}"))
+        self._summary: dict[str, Any] = {
+            "format": store.FORMAT,
+            "run_id": folder.run_id,
+            "run_dir": folder.url,
+            "name": job["name"],
+            "state": "queued",
+            "phase": "start",
+            "loss": job["model"]["loss"],
+            "method": job["optimizer"]["method"],
+            "started": status.now(),
+            **_UNKNOWN,
+            "suggested": {},
+            "notices": [],
+            "seconds": {},
+            "versions": {},
+            **{key: earlier[key] for key in _KEPT_ON_RESUME if key in earlier},
+        }
+        self._latest: tuple[int, float, int] | None = None
+        self._publishing, self._ended = threading.Lock(), threading.Event()
+        self._stop_at = 0.0
+        self.stop_reason: BaseException | None = None
+        self.interrupts: list[Callable[[], None]] = []  # end whatever the driver is waiting for
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        latest = dict(zip(("iterations", "cost", "passes"), self._latest or (), strict=False))
+        live = latest if self._summary["verdict"] is None else {}
+        return self._summary | live | {"attempt": self.attempt.number, "driver": self.attempt.heartbeat()}
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        self._summary = self._summary | dict(values)  # a new dict, since the heartbeat may be reading the old
+
+    @contextmanager
+    def phase(self, name: str, detail: str = "") -> Iterator[None]:
+        self.check()
+        self.update({"phase": name})
+        for progress in self._audience:
+            progress.phase(name, detail)
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.update({"seconds": self._summary["seconds"] | {name: round(time.perf_counter() - started, 4)}})
+
+    def notices(self, notices: list[Notice]) -> None:
+        self.update({"notices": self._summary["notices"] + [asdict(notice) for notice in notices]})
+        for notice in notices:
+            for progress in self._audience:
+                progress.notice(notice)
+
+    def event(self, text: str) -> None:
+        for progress in self._audience:
+            progress.event(text)
+
+    def log(self, text: str) -> None:
+        """For what the terminal shows in its own way."""
+        self._audience[1].event(text)
+
+    def iteration(
+        self, candidate: int, iteration: int, cost: float, held_out: float, passes: int, seconds: float
+    ) -> None:
+        self._latest = iteration, cost, passes
+        for progress in self._audience:
+            progress.iteration(candidate, iteration, cost, held_out, seconds)
+
+    @property
+    def has_work_to_save(self) -> bool:
+        return self._summary["phase"] in ("train", "judge", None)
+
+    def stop(self, reason: BaseException) -> None:
+        """Safe in a signal handler."""
+        if not self.stop_reason:
+            self._stop_at = time.monotonic() + _GRACE_SECONDS * self.has_work_to_save
+            self.stop_reason = reason
+
+    def check(self) -> None:
+        if self.stop_reason:
+            raise self.stop_reason
+
+    def publish(self, files: Mapping[str, bytes] | None = None) -> None:
+        """The summary goes last, so a run that says it has ended is whole."""
+        with self._publishing:
+            lines = len(self._lines)
+            text = "".join(f"{line}\n" for line in self._lines[:lines][-_MOST_LINES:])
+            log = {store.LOG: text.encode()} if lines > self._published_lines else {}
+            self.attempt.publish({**(files or {}), **log, store.SUMMARY: store.json_bytes(self.summary)})
+            self._published_lines = lines
+
+    def insist(self, files: Mapping[str, bytes]) -> None:
+        """Waits out a passing storage error."""
+        pause, deadline = 0.025, time.monotonic() + environment.timeout() / 2
+        while True:
+            try:
+                return self.publish(files)
+            except StorageError:
+                if time.monotonic() + (pause := 2 * pause) > deadline:
+                    raise
+                time.sleep(pause)
+
+    def end_unstarted(self, state: str, error: str | None = None) -> None:
+        self.update({"state": state, "phase": None, "error": error, "ended": status.now()})
+        self.log(f"{state}: {error or 'it can be resumed.'}")
+        self.insist({})
+
+    @contextmanager
+    def beating(self, check_host: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """`check_host` raises if whatever runs this driver is going away."""
+        thread = threading.Thread(target=self._beat, args=[check_host], name="gddist-heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._ended.set()
+            thread.join()
+
+    def _beat(self, check_host: Callable[[], None]) -> None:
+        usual = _REMOTE_BEAT_SECONDS if is_url(self.attempt.folder.url) else _BEAT_SECONDS
+        failing = False
+        while not self._ended.wait(min(usual, environment.timeout() / _BEATS_PER_TIMEOUT)):
+            try:
+                check_host()
+                if self.attempt.cancel_requested():
+                    self.stop(Cancelled())
+                self.publish()
+                failing = False
+            except StorageError as error:
+                if not failing:
+                    self.event(f"{error} The run goes on, and will try again.")
+                failing = True
+            except GddistError as error:
+                self.stop(error)
+            if self.stop_reason and (time.monotonic() >= self._stop_at or isinstance(self.stop_reason, Superseded)):
+                for interrupt in self.interrupts:
+                    interrupt()

@@ -1,0 +1,83 @@
+"""Checks, before a run is handed over or taken up again, that it can work where it is going."""
+
+import glob
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from gddist.data.outline import outline
+from gddist.errors import GddistError, InvalidInput, Unreachable, listing
+from gddist.job.schema import Job
+from gddist.paths import filesystem, storage_errors
+from gddist.runs.inputs import check_inputs
+from gddist.runs.store import RunFolder
+from gddist.team import Alone, Team, Workspace
+
+if TYPE_CHECKING:
+    from gddist.cluster.connect import Access, Connection
+
+
+@contextmanager
+def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) -> Iterator["Connection | None"]:
+    """Gives the connection to the job's scheduler, if it has one."""
+    if not job.cluster.address:
+        with closing(Alone(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
+            check_inputs(folder, outline(here, job).versions)
+        yield None
+        return
+    from gddist.cluster.connect import open_connection
+
+    with open_connection(job.cluster, access) as connection:
+        with closing(connection.team()) as team:
+            _check_data(team, job)
+            if detach:
+                _check_store(team, os.path.dirname(folder.url))
+            check_inputs(folder, outline(team, job).versions)
+        yield connection
+
+
+def _check_data(team: Team, job: Job) -> None:
+    found = team.each(_data_problem, [*job.data.path, *(job.data.validation.path if job.data.validation else ())])
+    if problems := dict(filter(None, found)):
+        raise (InvalidInput if all(found) else Unreachable)(_refusal("reach the data", problems))
+
+
+def _data_problem(workspace: Workspace, urls: Sequence[str]) -> tuple[str, str] | None:
+    try:
+        for url in urls:
+            fs, path = filesystem(url)
+            with storage_errors("read", url):
+                while glob.has_magic(path) and not fs.exists(path):
+                    path = os.path.dirname(path)
+                fs.info(path)
+    except GddistError as error:
+        return workspace.name, str(error)
+    return None
+
+
+def _check_store(team: Team, store: str) -> None:
+    """A worker may have a folder of the same name that is not the same folder, so it must find a file put there."""
+    folder, probe = RunFolder(store), f".probe-{uuid.uuid4().hex}"
+    folder.write(probe, b"")
+    try:
+        if problems := dict(filter(None, team.each(_store_problem, store, probe))):
+            raise Unreachable(_refusal("use the run store", problems))
+    finally:
+        folder.remove(probe)
+
+
+def _store_problem(workspace: Workspace, store: str, probe: str) -> tuple[str, str] | None:
+    try:
+        if not (folder := RunFolder(store)).has(probe):
+            return workspace.name, f"It doesn't see what is written to {store}. Use a shared volume, or s3://."
+        folder.write(probe, b"")
+    except GddistError as error:
+        return workspace.name, str(error)
+    return None
+
+
+def _refusal(what: str, problems: dict[str, str]) -> str:
+    return f"These workers can't {what}: {listing(problems)}.\n{next(iter(problems.values()))}"

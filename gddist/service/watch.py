@@ -1,0 +1,63 @@
+"""Waits for a run, follows its log, and cancels it: all through the run store, so no cluster is needed."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from gddist.paths import is_url
+from gddist.runs import status, store
+from gddist.runs.attempt import Attempt, Claim, latest_claim, request_cancel
+from gddist.runs.store import RunFolder
+
+POLL_SECONDS = 0.1
+
+
+def _polls(folder: RunFolder) -> Iterator[dict[str, Any]]:
+    """The summary, until it is that of a run that has ended or is lost."""
+    pause = POLL_SECONDS / 2
+    while (summary := status.read_summary(folder))["state"] in status.LIVE:
+        yield summary
+        time.sleep(pause := min(pause * 1.1, 2.0 if is_url(folder.url) else 0.25))
+    yield summary
+
+
+def wait(folder: RunFolder) -> dict[str, Any]:
+    *_, summary = _polls(folder)
+    return summary
+
+
+def live_summary(folder: RunFolder, claim: Claim) -> dict[str, Any] | None:
+    """One as recent as the claim. None if its driver died before it wrote any."""
+    while True:
+        lost = status.is_lost(claim.driver)
+        if folder.has(store.SUMMARY) and (summary := status.read_summary(folder))["attempt"] >= claim.number:
+            return summary
+        if lost or not latest_claim(folder):
+            return None
+        time.sleep(POLL_SECONDS)
+
+
+def log_lines(folder: RunFolder, follow: bool = False) -> Iterator[str]:
+    shown: list[str] = []
+    for _ in _polls(folder) if follow else [None]:
+        lines = (folder.read_if_there(store.LOG) or b"").decode().splitlines()
+        known = set(shown)  # a very long log loses its first lines, so they can't be counted off
+        yield from (line for line in lines if line not in known)
+        shown = lines
+
+
+def cancel(folder: RunFolder) -> dict[str, Any]:
+    """Returns once the run has ended, one way or another."""
+    while claim := latest_claim(folder):
+        summary = live_summary(folder, claim)
+        if summary and summary["state"] not in (*status.LIVE, "lost"):
+            break
+        request_cancel(folder, claim.order)
+        if summary and summary["state"] in status.LIVE:
+            wait(folder)
+        elif attempt := Attempt.claim(folder, claim.number + 1, claim.order):  # no driver is there to hear it
+            from gddist.progress import Progress
+            from gddist.runs.journal import Journal
+
+            Journal(attempt, Progress()).end_unstarted("cancelled")
+    return status.read_summary(folder)
