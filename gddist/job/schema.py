@@ -1,4 +1,4 @@
-"""The job file as frozen models: the one source of its keys, types and defaults."""
+"""The job file as frozen models: the one source of its keys, types, defaults and their descriptions."""
 
 import itertools
 import re
@@ -39,6 +39,13 @@ from gddist.job.values import (
 )
 from gddist.model.losses import FAMILIES, Loss
 
+DEFAULT_IN_WORDS = "defaultDescription"
+
+
+def _setting(default: Any, meaning: str, in_words: str | None = None) -> Any:
+    """`default` is `...` if there is none. `in_words` tells of a default that is worked out later."""
+    return Field(default, description=meaning, json_schema_extra={DEFAULT_IN_WORDS: in_words} if in_words else None)
+
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -66,7 +73,7 @@ def _rising(edges: tuple[float, ...]) -> tuple[float, ...]:
     return edges
 
 
-def _known_loss(name: str) -> str:
+def known_loss(name: str) -> str:
     if name not in FAMILIES:
         raise ValueError(f"{name!r} is not a loss. {nearest(name, FAMILIES)}")
     return name
@@ -91,10 +98,10 @@ Lanes = Annotated[Annotated[AnyCase[Literal["auto"]], _WORD] | Annotated[Count, 
 
 
 class Validation(Section):
-    fraction: Fraction | None = None
-    group: Text | None = None
-    where: Filter = ()
-    path: Many[Text] = ()
+    fraction: Fraction | None = _setting(None, "The share of the rows to hold out")
+    group: Text | None = _setting(None, "With `fraction`: a column whose groups are held out whole")
+    where: Filter = _setting((), "A filter. The rows that match are held out.")
+    path: Many[Text] = _setting((), "Other files, read under the same `filter`")
 
     @model_validator(mode="before")
     @classmethod
@@ -113,37 +120,59 @@ class Validation(Section):
 
 
 class Data(Section):
-    path: Annotated[Many[Text], Field(min_length=1)]
-    target: Text
-    features: Many[Text] | None = None
-    exclude: Many[Text] = ()
-    categorical: Many[Text] = ()
-    hash: dict[Text, Annotated[Count, Field(ge=2, le=limits.COEFFICIENTS)]] = {}
-    bins: dict[Text, Bins] = {}
-    interactions: Rows[Annotated[tuple[Text, ...], Field(min_length=2, max_length=2)]] = ()
-    weight: Text | None = None
-    offset: Text | None = None
-    exposure: Text | None = None
-    positive: PositiveLabel = None
-    filter: Filter = ()
-    missing: AnyCase[Literal["impute", "drop", "error"]] = "impute"
-    validation: Validation | None = None
+    path: Annotated[Many[Text], Field(min_length=1)] = _setting(
+        ..., "A file, folder, glob or fsspec URL, or a list of them"
+    )
+    target: Text = _setting(..., "The column to predict")
+    features: Many[Text] | None = _setting(
+        None, "The columns to learn from, as names or patterns", "every usable column with no other role"
+    )
+    exclude: Many[Text] = _setting((), "The columns to leave out, as names or patterns")
+    categorical: Many[Text] = _setting((), "Numeric columns to treat as categories")
+    hash: dict[Text, Annotated[Count, Field(ge=2, le=limits.COEFFICIENTS)]] = _setting(
+        {}, "`{column: buckets}`, for categories too many to list"
+    )
+    bins: dict[Text, Bins] = _setting({}, "`{column: count}` for quantile bins, or `{column: [edges]}`")
+    interactions: Rows[Annotated[tuple[Text, ...], Field(min_length=2, max_length=2)]] = _setting(
+        (), "Pairs of columns to multiply: `[[a, b], ...]`"
+    )
+    weight: Text | None = _setting(None, "A column of row weights")
+    offset: Text | None = _setting(None, "A column added to the linear predictor")
+    exposure: Text | None = _setting(None, "A column whose log is added to the linear predictor; for log-link losses")
+    positive: PositiveLabel = _setting(
+        None, 'Logistic: the positive label, or a test such as `[">", 15]`', "the greater of two labels"
+    )
+    filter: Filter = _setting((), "`[[column, operator, value], ...]`, all of which must hold")
+    missing: AnyCase[Literal["impute", "drop", "error"]] = _setting(
+        "impute", "What a missing value does: `impute`, `drop` or `error`"
+    )
+    validation: Validation | None = _setting(
+        None, "The rows to hold out: a fraction, `{fraction: 0.1, group: COLUMN}`, `{where: FILTER}` or a path"
+    )
 
 
 class Model(Section):
-    loss: Annotated[AnyCase[str], AfterValidator(_known_loss)]
-    power: Annotated[Number, Field(gt=1, lt=2)] = 1.5
-    delta: Positive = 1.0
-    quantile: Fraction = 0.5
-    intercept: bool = True
-    standardize: bool = True
-    l2: Strengths = (0.0,)
-    l1: Strengths = (0.0,)
-    standard_errors: Literal[False, True, "robust"] = False
+    loss: Annotated[AnyCase[str], AfterValidator(known_loss)] = _setting(
+        ..., ", ".join(f"`{name}`" for name in FAMILIES)
+    )
+    power: Annotated[Number, Field(gt=1, lt=2)] = _setting(1.5, "Tweedie's power, between 1 and 2")
+    delta: Positive = _setting(1.0, "Where Huber's loss turns linear, in the target's units")
+    quantile: Fraction = _setting(0.5, "The quantile to fit, between 0 and 1")
+    intercept: bool = _setting(True, "Whether to fit an intercept, which is never penalised")
+    standardize: bool = _setting(
+        True, "Whether the penalty, and the steps of `gd` and `sgd`, are on standardised columns"
+    )
+    l2: Strengths = _setting((0.0,), "The ridge penalty: a number, or a list to choose from on the validation rows")
+    l1: Strengths = _setting(
+        (0.0,), "The lasso penalty: a number or a list. Lists for both `l1` and `l2` give every pair."
+    )
+    standard_errors: Literal[False, True, "robust"] = _setting(
+        False, "`true` for the classical ones, or `robust` for the sandwich"
+    )
 
     @field_validator("standard_errors", mode="before")
     @classmethod
-    def _yes_or_no(cls, value: Any) -> Any:
+    def yes_or_no(cls, value: Any) -> Any:
         words = {"yes": True, "true": True, "no": False, "false": False}
         return words.get(folded(value), folded(value)) if isinstance(value, str) else value
 
@@ -164,41 +193,71 @@ class Model(Section):
 
 
 class Optimizer(Section):
-    method: AnyCase[Literal["auto", "gd", "sgd", "lbfgs"]] = "auto"
-    learning_rate: Rates = "auto"
-    schedule: AnyCase[Literal["constant", "inverse", "inverse_sqrt"]] | None = None
-    momentum: Annotated[NonNegative, Field(lt=1)] = 0.0
-    batch_size: Count = 1
-    shuffle: bool = True
-    average: bool = True
-    lanes: Lanes = "auto"
-    init: Annotated[Text, BeforeValidator(_start)] = "zeros"
-    seed: Whole = 0
+    method: AnyCase[Literal["auto", "gd", "sgd", "lbfgs"]] = _setting("auto", "`auto`, `lbfgs`, `gd` or `sgd`")
+    learning_rate: Rates = _setting("auto", "gd, sgd: a number, a list, `auto` (the sweep), or for `gd` `line_search`")
+    schedule: AnyCase[Literal["constant", "inverse", "inverse_sqrt"]] | None = _setting(
+        None,
+        "gd, sgd: `constant`, `inverse` (the rate over the iteration t) or `inverse_sqrt` (over √t)",
+        "gd `constant`, sgd `inverse_sqrt`",
+    )
+    momentum: Annotated[NonNegative, Field(lt=1)] = _setting(
+        0.0, "gd, sgd: the share of the last step that carries on; below 1"
+    )
+    batch_size: Count = _setting(1, "sgd: the rows in a step")
+    shuffle: bool = _setting(True, "sgd: whether to shuffle the rows")
+    average: bool = _setting(True, "sgd: whether to save the averaged iterate")
+    lanes: Lanes = _setting("auto", "sgd: how many models are trained side by side and averaged")
+    init: Annotated[Text, BeforeValidator(_start)] = _setting(
+        "zeros", "The start: `zeros`, `random`, or an earlier run, matched by coefficient name"
+    )
+    seed: Whole = _setting(0, "For the validation split, the random start and shuffling")
 
 
 class Stop(Section):
-    tolerance: Annotated[NonNegative, Field(lt=1)] | None = None
-    cost_change: NonNegative | None = None
-    gradient_norm: NonNegative | None = None
-    parameter_change: NonNegative | None = None
-    patience: Count | None = None
-    max_iterations: Whole | None = None
-    max_passes: Count | None = None
-    max_time: Duration | None = None
+    tolerance: Annotated[NonNegative, Field(lt=1)] | None = _setting(
+        None, "Stop when the gap is below this. 0 turns the rule off.", "depends on the loss and method"
+    )
+    cost_change: NonNegative | None = _setting(None, "Stop when the cost moves by less in one iteration")
+    gradient_norm: NonNegative | None = _setting(None, "Stop when the gradient is shorter")
+    parameter_change: NonNegative | None = _setting(None, "Stop when a step is shorter")
+    patience: Count | None = _setting(
+        None, "Stop when so many iterations bring no better validation cost. The best model is saved."
+    )
+    max_iterations: Whole | None = _setting(
+        None, "Stop after so many iterations", "auto 5,000; lbfgs 10,000; gd 100,000"
+    )
+    max_passes: Count | None = _setting(
+        None, "Stop when so many passes have been learned from", "sgd 100, unless `max_iterations` or `max_time` is set"
+    )
+    max_time: Duration | None = _setting(
+        None, "Stop when training has taken this long: `90s`, `10m`, `2h`. Loading and judging are not counted."
+    )
 
 
 class Cluster(Section):
-    address: Text | None = None
-    workers: Annotated[Count, Field(le=1024)] | None = None
-    threads: Annotated[Count, Field(le=1024)] | None = None
-    memory: Memory | None = None
+    address: Text | None = _setting(
+        None,
+        "A Dask scheduler. Its workers need gddist, and access to the data.",
+        "`DASK_SCHEDULER_ADDRESS`, else a LocalCluster",
+    )
+    workers: Annotated[Count, Field(le=1024)] | None = _setting(
+        None, "Local worker processes", "one, inside this process"
+    )
+    threads: Annotated[Count, Field(le=1024)] | None = _setting(None, "Threads per worker", "the cores, shared out")
+    memory: Memory | None = _setting(
+        None,
+        "Memory per worker, for its whole process; at least `500MB`",
+        "75% of the machine or container, shared out",
+    )
 
 
 class Job(Section):
-    name: Annotated[Text, Field(max_length=200)] = "job"
-    data: Data
-    model: Model
-    optimizer: Optimizer = Field(default_factory=Optimizer)
-    stop: Stop = Field(default_factory=Stop)
-    cluster: Cluster = Field(default_factory=Cluster)
-    output: Text | None = None
+    name: Annotated[Text, Field(max_length=200)] = _setting(
+        "job", "Shown in the run's id, and found by `latest:NAME`", "the file's stem"
+    )
+    data: Data = _setting(..., "The rows, and what each column is for")
+    model: Model = _setting(..., "The loss and its penalty")
+    optimizer: Optimizer = Field(default_factory=Optimizer, description="How the cost is minimised")
+    stop: Stop = Field(default_factory=Stop, description="The first rule that fires ends the run")
+    cluster: Cluster = Field(default_factory=Cluster, description="Where the job runs")
+    output: Text | None = _setting(None, "The run store: a path or fsspec URL", "`GDDIST_STORE`, else `./runs`")

@@ -9,42 +9,43 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 T = TypeVar("T")
 
-_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_BYTES = {"": 1, "b": 1} | {
+SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+BYTES = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)
     for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
 }
 LEAST_MEMORY = "500MB"
+AMOUNT = r"\d+\.?\d*(?:[eE]\+?\d+)?|\.\d+"
 
 
 def _quantity(text: str, units: dict[str, Any], example: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?|\.\d+) *([a-z]*)", text.strip().lower())
+    match = re.fullmatch(rf"({AMOUNT}) *([a-z]*)", text.strip().lower())
     if not match or match[2] not in units or not 0 < float(match[1]) < math.inf:
         raise ValueError(f"should be a positive amount such as {example}")
     return float(match[1]) * float(units[match[2]])
 
 
 def seconds(text: str) -> float:
-    return _quantity(text, _SECONDS, "90s, 10m or 2h")
+    return _quantity(text, SECONDS, "90s, 10m or 2h")
 
 
 def byte_count(text: str) -> int:
-    return int(_quantity(text, _BYTES, "800MB or 2GB"))
+    return int(_quantity(text, BYTES, "800MB or 2GB"))
 
 
-def _duration(text: str) -> str:
+def duration(text: str) -> str:
     seconds(text)
     return text
 
 
-def _memory(text: str) -> str:
+def memory(text: str) -> str:
     if byte_count(text) < byte_count(LEAST_MEMORY):
         raise ValueError(f"should be at least {LEAST_MEMORY}, with its unit, such as 2GB")
     return text
 
 
-def _text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     if value is None:
         raise ValueError("should be text: put it in quotes")
     if isinstance(value, bool):
@@ -62,7 +63,7 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _as_rows(value: Any) -> Any:
+def as_rows(value: Any) -> Any:
     """One row, written without its outer brackets."""
     rows = as_list(value)
     return [rows] if rows and not isinstance(rows[0], list | tuple) else rows
@@ -99,17 +100,17 @@ def fitting_operand(test: tuple[Any, ...]) -> tuple[Any, ...]:
     return test
 
 
-Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Text = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 Fraction = Annotated[Number, Field(gt=0, lt=1)]
 Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**63)]
 Count = Annotated[Whole, Field(ge=1)]
-Duration = Annotated[Text, AfterValidator(_duration)]
-Memory = Annotated[Text, AfterValidator(_memory)]
+Duration = Annotated[Text, AfterValidator(duration)]
+Memory = Annotated[Text, AfterValidator(memory)]
 Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
-Rows = Annotated[tuple[T, ...], BeforeValidator(_as_rows)]
+Rows = Annotated[tuple[T, ...], BeforeValidator(as_rows)]
 AnyCase = Annotated[T, BeforeValidator(folded)]
 Operator = AnyCase[Literal["=", "==", "!=", "<", "<=", ">", ">=", "in", "not in"]]
 Operand = Annotated[Any, AfterValidator(_plain)]

@@ -1,6 +1,7 @@
 """YAML 1.2 to plain data and back, with the line of each key."""
 
 import io
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,7 @@ Key = tuple[str, ...]
 _NAME_KEYS = {"name", "target", "features", "exclude", "categorical", "interactions", "weight", "offset", "exposure"}
 _NAME_KEYS |= {"group", "output"}
 _COMPARING_KEYS = {"filter", "where", "positive"}
+_PLAIN = re.compile(r"(?!(true|false|null|yes|no|on|off)$)([^\W\d]|\.*/)[\w./=-]*( [\w./=-]+)*", re.IGNORECASE)
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs.",
     "'`'": "Remove the Markdown fence.",
@@ -109,3 +111,11 @@ def dump(value: Any) -> str:
     yaml.width = 4096
     yaml.dump(value, text)
     return text.getvalue()
+
+
+def inline(text: str) -> str:
+    """`text` on one printable line, which any YAML reader gives back as that text: as a key, a value or an item."""
+    if _PLAIN.fullmatch(text):
+        return text
+    escaped = (c if c.isprintable() and c != "\\" else c.encode("unicode_escape").decode() for c in text)
+    return '"' + "".join(escaped).replace('"', '\\"') + '"'
