@@ -1,0 +1,115 @@
+"""From a column's name and values: the loss that suits a target, and whether a column makes a feature."""
+
+import re
+from dataclasses import dataclass
+
+from gddist import limits
+from gddist.authoring.sample import Values
+from gddist.data.types import Kind
+from gddist.errors import InvalidInput
+from gddist.job.yaml_text import inline
+
+_ID_WORDS = {"id", "uuid", "guid"}  # these mean an id even where its values repeat
+_ID_ENDINGS = {"key", "pk", "rowid", "idx", "index", "unnamed", "row", "no", "nr", "number"}
+_CODE_WORDS = {*_ID_WORDS, "code", "zip", "zipcode", "postcode", "type", "category", "class", "label"}
+_NEARLY_ALL, _FEWEST_FOR_NAMED_ID, _FEWEST_FOR_UNNAMED_ID = 0.9, 10, 50
+_FEW_VALUES, _MANY_VALUES, _MANY_LEVELS = 20, 100, 10_000
+_LONG_ID = 2.0**53  # no measurement has this many digits
+_SKEWED, _VERY_SKEWED, _MANY_ZEROS, _LARGEST_COUNT = 0.1, 1.0, 0.2, 1000
+
+
+@dataclass(frozen=True)
+class Advice:
+    """On one column."""
+
+    use: bool = True
+    note: str = ""
+    doubt: bool = False  # only the user can tell whether it is right as a number
+    codes: bool = False  # numbers that may stand for categories
+
+
+def _words(name: str) -> list[str]:
+    """Of snake_case, camelCase and the likes of IDpol."""
+    return [word.lower() for word in re.findall(r"(?<![A-Z])ID(?![A-Z])|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _says(name: str, words: set[str]) -> bool:
+    return not words.isdisjoint(_words(name))
+
+
+def choose_loss(name: str, kind: Kind, categorical: bool, values: Values) -> tuple[str, str]:
+    """The loss, and why."""
+    least, greatest = map(inline, values.ends)
+    if values.distinct == 2:
+        return "logistic", f"two labels; it predicts the probability of {_label(values.ends[1], kind)}"
+    if categorical or kind in (Kind.TEXT, Kind.BYTES):
+        if values.distinct > (_MANY_VALUES if values.numerals else limits.CLASSES) or _nearly_all_distinct(values):
+            mend = "It holds numbers as text: write it as numbers" if values.numerals else "Choose another target"
+            raise InvalidInput(
+                f"--target: column {name!r} has too many labels to learn: {values.distinct:,} in "
+                f"{values.count:,} rows, such as {least:.40} and {greatest:.40}. {mend}."
+            )
+        return "multinomial", f"{values.distinct:,} labels"
+    if kind is Kind.TIME:
+        return "squared", "a date or time, as a number of days"
+    few = values.whole and values.distinct <= _FEW_VALUES and not _nearly_all_distinct(values)
+    span = f"from {values.least:.7g} to {values.greatest:.7g}"
+    # Counts thin out towards their greatest value. Classes numbered from 0 don't.
+    even = (
+        values.least == 0 and values.greatest < values.distinct and 4 * values.rarest * values.distinct > values.count
+    )
+    if few and (even or _says(name, _CODE_WORDS)):
+        return "multinomial", f"{values.distinct} codes, {span}; if they are amounts, use squared or poisson"
+    if values.least == 0 and values.skewness > _SKEWED:
+        if values.whole and values.greatest <= _LARGEST_COUNT:
+            return "poisson", f"counts, {span}" + "; if they are labels, use multinomial" * few
+        if values.zeros >= _MANY_ZEROS * values.count:
+            return "tweedie", f"amounts, of which {values.zeros / values.count:.0%} are 0"
+    if few:
+        return "squared", f"whole numbers, {span}; if they are labels, use multinomial"
+    skewed = values.least > 0 and values.skewness > _VERY_SKEWED
+    return "squared", f"numbers, {span}" + "; they are positive and skewed, so try gamma too" * skewed
+
+
+def _label(text: str, kind: Kind) -> str:
+    return text if kind is Kind.NUMBER else inline(text[:60])
+
+
+def advise(name: str, kind: Kind, categorical: bool, values: Values, rows: int) -> Advice:
+    """For a column of numbers or text, in a table of so many `rows`."""
+    if values.flaw:
+        return Advice(False, values.flaw)
+    if kind is Kind.TEXT and values.numerals and values.distinct > _MANY_VALUES and not _says(name, _CODE_WORDS):
+        return Advice(False, "an id, or numbers stored as text")
+    if _is_id(name, kind, values, rows):
+        return Advice(False, "looks like an id")
+    reference = _says(name, _ID_WORDS) and (values.whole or kind is Kind.TEXT)
+    if reference and values.distinct > _MANY_VALUES:
+        return Advice(False, f"looks like an id, with {values.distinct:,} values; to use it, name it in data.hash too")
+    if categorical or kind is Kind.TEXT:
+        if values.distinct > _MANY_LEVELS:
+            return Advice(False, f"{values.distinct:,} levels; to use it, name it in data.hash too")
+        return Advice(note=f"{values.distinct:,} levels" if values.distinct > _FEW_VALUES else "")
+    if _says(name, {"exposure"}):
+        return Advice(note="if this is the time at risk of a count or an amount, move it to data.exposure", doubt=True)
+    few = values.distinct <= min(_FEW_VALUES, values.count / 5)
+    if values.whole and values.distinct > 2 and (few or _says(name, _CODE_WORDS)):
+        return Advice(
+            note=f"{values.distinct:,} whole numbers; if they are codes, list it in categorical", doubt=True, codes=True
+        )
+    return Advice()
+
+
+def _nearly_all_distinct(values: Values) -> bool:
+    return values.count >= _FEWEST_FOR_NAMED_ID and values.distinct > _NEARLY_ALL * values.count
+
+
+def _is_id(name: str, kind: Kind, values: Values, rows: int) -> bool:
+    if not _nearly_all_distinct(values) or not (values.whole or kind is Kind.TEXT):
+        return False
+    if kind is Kind.TEXT or _says(name, _ID_WORDS) or _ID_ENDINGS.intersection(_words(name)[-1:]):
+        return True
+    # Whole amounts, such as prices, are often all distinct too. A counter is also in order, or has few gaps.
+    counter = values.rising or values.greatest - values.least < 2 * rows
+    long = max(-values.least, values.greatest) > _LONG_ID
+    return values.distinct == values.count >= _FEWEST_FOR_UNNAMED_ID and (counter or long)

@@ -1,0 +1,66 @@
+"""A draft as a commented job file. Whatever comes from the data goes through `inline`, in comments too."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gddist.authoring.draft import Draft
+from gddist.job.schema import Cluster
+from gddist.job.yaml_text import inline
+from gddist.notices import plural
+from gddist.paths import absolute, is_url
+
+_MOST_LISTED = 200
+_NOTE_COLUMN = 28
+
+
+def seen_from(folder: Path, path: str) -> str:
+    """`path`, which was typed on the command line, as a job in `folder` should give it."""
+    if is_url(whole := absolute(path)):
+        return whole
+    relative = os.path.relpath(whole, folder)
+    # If the folder is a link, ".." depends on the way in.
+    linked = os.path.realpath(absolute(relative, folder.resolve())) != os.path.realpath(whole)
+    if relative.startswith("..") and (linked or os.path.isabs(os.path.expanduser(path))):
+        return whole
+    return f"./{relative}" if relative.startswith("~") else relative
+
+
+def job_text(draft: Draft, paths: Sequence[str], cluster: Cluster) -> str:
+    path = ", ".join(map(inline, paths))
+    basis = "a sample of the " * draft.sampled + plural(draft.rows, "row")
+    lines = [
+        f"# Drafted by gddist init, from {basis}. Leave out any feature that is not known before the target.",
+        "data:",
+        f"  path: {path if len(paths) == 1 else f'[{path}]'}",
+        f"  target: {inline(draft.target)}",
+        *_features(draft),
+        _noted(
+            f"  {'' if draft.validate else '# '}validation: 0.1", "the share of rows held out, to measure the model"
+        ),
+        "model:",
+        _noted(f"  loss: {draft.loss}", draft.reason),
+        _noted("  # l2: [1e-6, 1e-4, 1e-2]", "penalties to try; the validation rows choose one"),
+    ]
+    if settings := cluster.model_dump(exclude_none=True):
+        lines.append("cluster:")
+        lines += [f"  {key}: {inline(value) if isinstance(value, str) else value}" for key, value in settings.items()]
+    return "\n".join([*lines, ""])
+
+
+def _features(draft: Draft) -> Iterator[str]:
+    columns = draft.columns
+    used = sum(advice.use for advice in columns.values())
+    if used > _MOST_LISTED and "" not in columns:  # a nameless column can't be excluded
+        yield _noted("  exclude:", f"the other {used:,} columns are the features")
+        yield from (_noted(f"    - {inline(name)}", advice.note) for name, advice in columns.items() if not advice.use)
+    else:
+        yield "  features:" if used else _noted("  features: []", "none, so only the intercept; to add some, remove []")
+        for name, advice in columns.items():
+            yield _noted(f"    {'' if advice.use else '# '}- {inline(name)}", advice.note)
+    if codes := [inline(name) for name, advice in columns.items() if advice.codes][:_MOST_LISTED]:
+        yield _noted(f"  # categorical: [{', '.join(codes)}]", "numbers to treat as categories")
+
+
+def _noted(line: str, note: str) -> str:
+    return f"{line:<{_NOTE_COLUMN}}  # {note}" if note else line

@@ -1,0 +1,118 @@
+"""A bounded look at a table's values, taken on a worker. Only summaries come back."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gddist.data.catalog import Catalog
+from gddist.data.levels import TEXT, as_text
+from gddist.data.numbers import Vectors, doubles
+from gddist.data.reader import Reader
+from gddist.data.scan import batches_of
+from gddist.data.shards import Piece, Shard, cut_shards
+from gddist.data.types import Kind, kind_of, plain
+from gddist.team import Team, Workspace
+
+Summary = TypeVar("Summary")
+
+_FEWEST_GROUPS, _MOST_GROUPS = 16, 256
+_VALUE_BYTES = 8
+_NO_VALUES, _INFINITE = "has no values", "has infinite values"
+_NUMERAL = r"^\s*[-+]?\d+([.,]\d+)*\s*$"
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a column of single values holds, apart from missing ones."""
+
+    flaw: str = ""  # why no model can use it. Then nothing else is known.
+    count: int = 0
+    distinct: int = 0
+    rarest: int = 0  # the rows of the least frequent value
+    ends: tuple[str, str] = ("", "")  # the least and the greatest
+    numerals: bool = False  # text that spells numbers
+    # The rest are for numbers.
+    least: float = math.nan
+    greatest: float = math.nan
+    whole: bool = False
+    rising: bool = False
+    zeros: int = 0
+    skewness: float = 0.0
+
+
+def values_of(column: pa.Array) -> Values:
+    type_ = plain(column.type)
+    column = column.cast(pa.float32() if pa.types.is_float16(type_) else type_)
+    column = column.filter(pc.invert(pc.is_null(column, nan_is_null=True)))
+    if not len(column):
+        return Values(_NO_VALUES)
+    levels, counts = column.value_counts().flatten()
+    if kind_of(type_) in (Kind.TEXT, Kind.BYTES):
+        try:
+            levels.cast(TEXT).validate(full=True)
+        except pa.ArrowInvalid:
+            return Values("has bytes that aren't UTF-8 text")
+    ends = as_text(levels.take(pc.sort_indices(levels).take([0, len(levels) - 1])))
+    found = Values("", len(column), len(levels), pc.min(counts).as_py(), tuple(ends.to_pylist()))
+    if kind_of(type_) is Kind.TEXT:
+        return replace(found, numerals=pc.all(pc.match_substring_regex(levels, _NUMERAL)).as_py())
+    if kind_of(type_) is Kind.BYTES:
+        return found
+    numbers = doubles(column)
+    with np.errstate(all="ignore"):  # values may be huge, or all alike
+        if np.isinf(np.square(numbers).sum()):
+            return Values(_INFINITE if np.isinf(numbers).any() else "has values too large to square")
+        scores = (numbers - numbers.mean()) / numbers.std()
+        return replace(
+            found,
+            least=float(numbers.min()),
+            greatest=float(numbers.max()),
+            whole=bool((numbers == np.floor(numbers)).all()),
+            rising=bool((numbers[1:] > numbers[:-1]).all()),
+            zeros=int((numbers == 0).sum()),
+            skewness=float(np.mean(scores * scores * scores)),
+        )
+
+
+def vector_flaw(column: pa.Array) -> str:
+    """Why a column of lists or Spark vectors can't be a feature, if it can't."""
+    vectors = Vectors.of(column)
+    if not len(vectors.values):
+        return _NO_VALUES
+    if len(np.unique(vectors.widths[~vectors.null])) > 1:
+        return "has lists of unequal length"
+    return _INFINITE if np.isinf(vectors.values).any() else ""
+
+
+def look(
+    team: Team, catalog: Catalog, names: Sequence[str], rows: int, summarise: Callable[[pa.Array], Summary]
+) -> tuple[dict[str, Summary], int]:
+    """Each column's summary, from up to about `rows` rows. Also how many were read."""
+    if not names:
+        return {}, 0
+    shard = Shard(0, tuple(_spread(catalog, rows)))
+    reader = Reader.of(catalog, names, (), _VALUE_BYTES * len(names))
+    reader = replace(reader, batch_rows=min(reader.batch_rows, max(piece.rows for piece in shard.pieces)))
+    return team.assign(_summaries, [shard], reader, summarise)[0], shard.rows
+
+
+def _spread(catalog: Catalog, rows: int) -> list[Piece]:
+    """The first rows of row groups from all over the data, since it may be sorted."""
+    groups = [piece for shard in cut_shards(catalog, _VALUE_BYTES, threads=1) for piece in shard.pieces]
+    wanted = np.clip(math.ceil(len(groups) * rows / catalog.rows), _FEWEST_GROUPS, _MOST_GROUPS)
+    chosen = [groups[n] for n in np.linspace(0, len(groups) - 1, min(wanted, len(groups))).round().astype(int)]
+    share = min(rows / sum(piece.rows for piece in chosen), 1)
+    return [replace(piece, stop=math.ceil(piece.stop * share)) for piece in chosen]
+
+
+def _summaries(
+    workspace: Workspace, shard: Shard, reader: Reader, summarise: Callable[[pa.Array], Summary]
+) -> dict[str, Summary]:
+    schema = pa.schema(reader.types)
+    table = pa.concat_tables(batch.table.cast(schema) for batch in batches_of(workspace, reader, shard))
+    return {name: summarise(table[name].combine_chunks()) for name in reader.types}
