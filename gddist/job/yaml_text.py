@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
 
 from gddist import limits
 from gddist.errors import InvalidInput
@@ -104,8 +105,15 @@ def parse(text: bytes | str, source: str, key: Key = ()) -> Document:
     return document
 
 
+class _Writer(SafeRepresenter):
+    def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
+        # Outside double quotes, some of Unicode's line breaks would be read back as spaces.
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"', anchor)
+
+
 def dump(value: Any) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.Representer = _Writer
     yaml.default_flow_style = False
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = 4096
