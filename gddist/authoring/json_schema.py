@@ -16,6 +16,7 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 # In quotes, or from a YAML 1.1 reader, to which 1e-3 is text.
 _NUMERAL = r"^\s*[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 _YES_OR_NO = ("true", "false", "yes", "no")
+_ONE_OR_ZERO: Json = {"type": "integer", "minimum": 0, "maximum": 1}
 _SCALAR: Json = {"type": ["string", "number", "boolean", "null"]}
 
 
@@ -58,7 +59,7 @@ _INPUTS: dict[Callable[..., Any], Callable[[Json], Json]] = {
     values.duration: lambda _: _amount(values.SECONDS),
     values.memory: lambda _: _amount(values.BYTES),
     schema.known_loss: lambda _: _keywords({"enum": list(FAMILIES)}),
-    schema.Model.yes_or_no: lambda tidy: _either(_keywords(tidy), _words(_YES_OR_NO)),
+    schema.Model.yes_or_no: lambda tidy: _either(_keywords(tidy), _words(_YES_OR_NO), _ONE_OR_ZERO),
 }
 
 
@@ -83,7 +84,7 @@ class _AsTyped(GenerateJsonSchema):
         return super().int_schema(schema) | {"type": ["integer", "string"], "pattern": _NUMERAL}
 
     def bool_schema(self, schema: Any) -> Json:
-        return _either({"type": "boolean"}, _words([*_YES_OR_NO, "on", "off", *"tfyn01"]), {"enum": [0, 1]})
+        return _either({"type": "boolean"}, _words([*_YES_OR_NO, "on", "off", *"tfyn01"]), _ONE_OR_ZERO)
 
     def any_schema(self, schema: Any) -> Json:
         """A value to compare with."""
