@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gddist.authoring.draft import Draft
+from gddist.errors import InvalidInput
 from gddist.job.schema import Cluster
 from gddist.job.yaml_text import inline
 from gddist.notices import plural
@@ -18,6 +19,8 @@ def seen_from(folder: Path, path: str) -> str:
     """`path`, which was typed on the command line, as a job in `folder` should give it."""
     if is_url(whole := absolute(path)):
         return whole
+    if os.fsencode(whole).decode(errors="replace") != whole:
+        raise InvalidInput(f"The path {whole} is not UTF-8 text, so a job can't name it. Rename it.")
     relative = os.path.relpath(whole, folder)
     # If the folder is a link, ".." depends on the way in.
     linked = os.path.realpath(absolute(relative, folder.resolve())) != os.path.realpath(whole)

@@ -1,6 +1,7 @@
 """The commands that help to write a job. Each imports what it needs only when it runs."""
 
 import json
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,7 @@ def init(
     from gddist.errors import listing
     from gddist.notices import plural
 
+    output = os.path.expanduser(output)
     draft = write_job(data, target, output, settings or (), overwrite)
     left_out = [name for name, advice in draft.columns.items() if not advice.use]
     doubts = listing(name for name, advice in draft.columns.items() if advice.doubt)
