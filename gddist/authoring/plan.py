@@ -20,7 +20,7 @@ from gddist.team import Workspace
 
 def describe_plan(job: Job) -> dict[str, Any]:
     if job.optimizer.init not in ("zeros", "random"):
-        _ = Run.open(job.optimizer.init, job.output).model  # refuses a run that is not there, or has no model
+        Run.open(job.optimizer.init, job.output).check_model()
     with connect(job.cluster) as team:
         plan, threads, memory = dataset.plan(team, job), team.threads, team.each(_memory_limit)
     catalogs = [catalog for catalog in (plan.catalog, plan.validation_catalog) if catalog]

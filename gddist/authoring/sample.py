@@ -14,13 +14,12 @@ from gddist.data.levels import TEXT, as_text
 from gddist.data.numbers import Vectors, doubles
 from gddist.data.reader import Reader
 from gddist.data.scan import batches_of
-from gddist.data.shards import Piece, Shard, cut_shards
+from gddist.data.shards import Shard, leading_pieces
 from gddist.data.types import Kind, kind_of, plain
 from gddist.team import Team, Workspace
 
 Summary = TypeVar("Summary")
 
-_FEWEST_GROUPS, _MOST_GROUPS = 16, 256
 _VALUE_BYTES = 8
 _NO_VALUES, _INFINITE = "has no values", "has infinite values"
 _NUMERAL = r"^\s*[-+]?\d+([.,]\d+)*\s*$"
@@ -95,19 +94,10 @@ def look(
     """Each column's summary, from up to about `rows` rows. Also how many were read."""
     if not names:
         return {}, 0
-    shard = Shard(0, tuple(_spread(catalog, rows)))
+    shard = Shard(0, tuple(leading_pieces(catalog, rows)))
     reader = Reader.of(catalog, names, (), _VALUE_BYTES * len(names))
     reader = replace(reader, batch_rows=min(reader.batch_rows, max(piece.rows for piece in shard.pieces)))
     return team.assign(_summaries, [shard], reader, summarise)[0], shard.rows
-
-
-def _spread(catalog: Catalog, rows: int) -> list[Piece]:
-    """The first rows of row groups from all over the data, since it may be sorted."""
-    groups = [piece for shard in cut_shards(catalog, _VALUE_BYTES, threads=1) for piece in shard.pieces]
-    wanted = np.clip(math.ceil(len(groups) * rows / catalog.rows), _FEWEST_GROUPS, _MOST_GROUPS)
-    chosen = [groups[n] for n in np.linspace(0, len(groups) - 1, min(wanted, len(groups))).round().astype(int)]
-    share = min(rows / sum(piece.rows for piece in chosen), 1)
-    return [replace(piece, stop=math.ceil(piece.stop * share)) for piece in chosen]
 
 
 def _summaries(

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from gddist.cli import managing, running, scoring
+from gddist.cli import authoring, managing, running, scoring
 from gddist.cli.terminal import show_error
 from gddist.errors import CANCELLED_STATUS, GddistError
 from gddist.process import as_command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
-_PANELS = {"Train": running, "Manage runs": managing, "Use a model": scoring}
+_PANELS = {"Write a job": authoring, "Train": running, "Manage runs": managing, "Use a model": scoring}
 for panel, module in _PANELS.items():
     for command, example in module.COMMANDS.items():
         app.command(command.__name__.rstrip("_"), epilog=f"Example: {example}", rich_help_panel=panel)(command)

@@ -3,15 +3,16 @@
 import json
 import os
 import shlex
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gddist.cli.options import AsJson, DataPaths, JobFile, JobStore, Overrides
+from gddist.progress import printable
+
 
 def init(
-    data: Annotated[list[str], typer.Argument(metavar="DATA", help="Parquet files, folders, globs or URLs.")],
+    data: DataPaths,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The job file to write.")] = "job.yaml",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
@@ -22,7 +23,6 @@ def init(
 ) -> None:
     """Write a first job file for a table."""
     from gddist.authoring.init import write_job
-    from gddist.cli.terminal import printable
     from gddist.errors import listing
     from gddist.notices import plural
 
@@ -41,15 +41,10 @@ def init(
 
 
 def validate(
-    job: Annotated[Path, typer.Argument(help="The job file.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: a dotted key and a YAML value."),
-    ] = None,
-    store: Annotated[
-        str | None, typer.Option(help="The run store. Default: the job's output, GDDIST_STORE or ./runs.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")] = False,
+    job: JobFile,
+    overrides: Overrides = None,
+    store: JobStore = None,
+    as_json: AsJson = False,
 ) -> None:
     """Check a job against its data, and print the plan. Trains nothing."""
     from gddist.job.load import load_job
@@ -57,7 +52,6 @@ def validate(
     checked = load_job(job, overrides or (), store)
     from gddist.authoring.plan import describe_plan  # slow to import, so a bad job is refused first
     from gddist.authoring.plan_text import plan_lines
-    from gddist.cli.terminal import printable
 
     plan = describe_plan(checked)
     for notice in plan["notices"]:
@@ -72,8 +66,8 @@ def schema() -> None:
     typer.echo(json.dumps(job_schema(), indent=2))
 
 
-COMMANDS: dict[Callable[..., None], str] = {
-    init: "Example: gddist init flights/ --target late",
-    validate: "Example: gddist validate job.yaml --set data.validation=0.2",
-    schema: "Example: gddist schema > job.schema.json",
+COMMANDS = {
+    init: "gddist init flights/ --target late",
+    validate: "gddist validate job.yaml --set data.validation=0.2",
+    schema: "gddist schema > job.schema.json",
 }

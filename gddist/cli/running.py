@@ -1,13 +1,12 @@
 """The commands that start a run, or take one up again."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gddist.cli import terminal
-from gddist.cli.options import AsJson, RequireConverged, Store
+from gddist.cli.options import AsJson, JobFile, JobStore, Overrides, RequireConverged, Store
 from gddist.errors import GddistError, InvalidInput
 from gddist.progress import Progress
 
@@ -18,18 +17,13 @@ Detach = Annotated[bool, typer.Option("--detach", help="Return once the run is r
 
 
 def submit(
-    job: Annotated[Path, typer.Argument(help="The job file.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Override a setting: a dotted key and a YAML value."),
-    ] = None,
+    job: JobFile,
+    overrides: Overrides = None,
     detach: Detach = False,
     run_id: Annotated[
         str | None, typer.Option(metavar="ID", help="Makes a retry safe: it returns, awaits or resumes this run.")
     ] = None,
-    store: Annotated[
-        str | None, typer.Option(help="The run store. Default: the job's output, GDDIST_STORE or ./runs.")
-    ] = None,
+    store: JobStore = None,
     require_converged: RequireConverged = False,
     as_json: AsJson = False,
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gddist.cli.options import AsJson, RunName, Store
+from gddist.cli.options import AsJson, DataPaths, RunName, Store
 from gddist.cli.terminal import metrics_text, show
 from gddist.progress import printable
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from gddist.job.schema import Cluster
     from gddist.model.fitted import FittedModel
 
-DataPaths = Annotated[list[str], typer.Argument(metavar="DATA", help="Parquet files, folders, globs or URLs.")]
 ClusterSettings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="cluster.KEY=VALUE", help="The cluster to use. Default: a local one."),

@@ -4,6 +4,8 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from gddist.data.catalog import Catalog
 from gddist.data.files import DataFile
 from gddist.team import Team, share_out
@@ -12,7 +14,7 @@ _SHARD_BYTES = 64 << 20
 _FEWEST_SHARDS = 16
 _SHARDS_PER_THREAD = 4
 _LEAST_SPLIT_BYTES = 1 << 20
-_MOST_LEADING_PIECES = 64
+_LEADING_GROUPS = (32, 256)
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,18 @@ def cut_shards(catalog: Catalog, row_bytes: int, threads: int) -> list[Shard]:
     return [Shard(number, tuple(run)) for number, run in enumerate(runs)]
 
 
+def leading_pieces(catalog: Catalog, rows: int) -> list[Piece]:
+    """Up to about that many rows, from the start of row groups all over the data, since it may be sorted."""
+    groups = _pieces(catalog, catalog.rows)
+    wanted = np.clip(math.ceil(len(groups) * rows / catalog.rows), *_LEADING_GROUPS)
+    chosen = [groups[n] for n in np.linspace(0, len(groups) - 1, min(wanted, len(groups))).round().astype(int)]
+    share = min(rows / sum(piece.rows for piece in chosen), 1)
+    return [replace(piece, stop=math.ceil(piece.stop * share)) for piece in chosen]
+
+
 def leading_shards(catalog: Catalog, rows: int) -> list[Shard]:
-    """About that many rows, from the start of evenly spaced row groups, which needs nothing else decoded."""
-    pieces = _pieces(catalog, catalog.rows)
-    needed = math.ceil(rows / catalog.rows * len(pieces))
-    pieces = pieces[:: max(len(pieces) // max(needed, _MOST_LEADING_PIECES), 1)]
-    share = min(rows / sum(piece.rows for piece in pieces), 1)
-    pieces = [replace(piece, stop=math.ceil(share * piece.rows)) for piece in pieces]
-    runs = filter(None, share_out(pieces, lambda piece: piece.rows, [1] * _FEWEST_SHARDS))
-    return [Shard(number, tuple(run)) for number, run in enumerate(runs)]
+    runs = share_out(leading_pieces(catalog, rows), lambda piece: piece.rows, [1] * _FEWEST_SHARDS)
+    return [Shard(number, tuple(run)) for number, run in enumerate(filter(None, runs))]
 
 
 def _pieces(catalog: Catalog, longest: int) -> list[Piece]:
