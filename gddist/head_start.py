@@ -78,7 +78,8 @@ def carry_on(early: Fitting, fitting: Fitting) -> bool:
     measured = fitting.objective.measure([(start, 0.0), (theta, 0.0)])
     first = method.exactly(leader.candidate.first._replace(theta=start), measured[0])
     now = method.exactly(leader.saved._replace(theta=theta), measured[1])
-    if not abs(now.cost - leader.saved.cost) <= _ALIKE * fitting.constant.cost:
+    overfit = 2 * fitting.loss.sampling_error(early.coordinates.size, early.rows.dataset.rows, now.cost)
+    if not abs(now.cost - leader.saved.cost) <= _ALIKE * fitting.constant.cost + overfit:
         return False
     share = early.rows.dataset.rows / fitting.rows.dataset.rows
     method.carry_on(leader.candidate.method, now, share * stepping.rounds.per_pass)

@@ -1,12 +1,18 @@
 """SGD against a plain loop, and its defaults against the optimum."""
 
+import threading
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from reference import LOSSES, SETTINGS, Problem, row_loss
-from samples import arrays, one_hot, pieces, spark_vectors, table, with_categories
+from samples import arrays, job, one_hot, pieces, spark_vectors, table, with_categories
+from services import same
 
+import gddist
 from gddist import limits
+from gddist.data import dataset
+from gddist.progress import Progress
 
 IN_ORDER = {"method": "sgd", "lanes": 1, "shuffle": False, "average": False, "schedule": "constant", "tolerance": 1e-15}
 SCHEDULES = {"constant": lambda t: 1, "inverse": lambda t: 1 / t, "inverse_sqrt": lambda t: t**-0.5}
@@ -108,6 +114,63 @@ def test_the_defaults_near_the_optimum_in_three_passes_on_sorted_rows(fit, folde
     assert run.summary["cost"] == pytest.approx(cost, rel=1e-10)
     assert cost / best - 1 < 1e-3
     assert run.summary["estimated_gap"] == pytest.approx(1 - best / cost, abs=2e-5)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "multinomial", "poisson"])
+def test_a_rare_outcome_sorted_together_is_learned_in_three_passes(fit, folder, loss):
+    frame, rng = table(rows=400_000), np.random.default_rng(0)
+    rare = rng.random(len(frame)) < np.exp(frame.x1 - 8.7)
+    common = rng.integers(0, 2, len(frame)) if loss == "multinomial" else 0
+    data = folder(pieces(frame.assign(y=np.where(rare, 2, common)).sort_values("y"), 8))
+    found = fit(data, loss, method="sgd", max_passes=3, tolerance=0).summary["cost"]
+    assert found / fit(data, loss).summary["cost"] - 1 < 1e-3
+
+
+@pytest.fixture
+def early(monkeypatch):
+    monkeypatch.setattr("gddist.head_start._LEAST_ROWS", 100_000)
+
+
+def test_learning_starts_before_the_rows_are_loaded(early, folder, tmp_path, monkeypatch):
+    learning, usual = threading.Event(), dataset.load
+
+    class Watcher(Progress):
+        def iteration(self, candidate, iteration, *_):
+            if iteration == 5:
+                learning.set()
+
+    def load(*args, only=0):
+        assert only or learning.wait(30)
+        return usual(*args, only=only)
+
+    monkeypatch.setattr(dataset, "load", load)
+    frame = table("logistic", rows=400_000)
+    made = job(folder(pieces(frame, 8)), "logistic", tmp_path, method="sgd", l2=0.01, max_passes=3, tolerance=1e-7)
+    run, (names, x, y) = gddist.submit(made, progress=Watcher()), arrays(frame)
+    costs = run.costs[run.costs.candidate == run.summary["candidate"]]
+    assert list(costs.iteration) == list(range(run.summary["iterations"] + 1))
+    assert (costs.passes == 0).sum() > 20
+    assert run.summary["cost"] == pytest.approx(Problem("logistic", x, y, l2=0.01).cost_of(run.model, names), rel=1e-10)
+    assert run.summary["estimated_gap"] < 1e-4
+
+
+def test_a_head_start_is_the_same_on_any_cluster_and_across_a_resume(early, fit, folder):
+    data = folder(pieces(with_categories(table("poisson", rows=200_000), zone=4000), 8))
+    settings = {"method": "sgd", "l2": 1e-4, "validation": 0.1, "tolerance": 0, "lanes": 2}
+    whole = fit(data, "poisson", max_passes=2, **settings)
+    assert whole.costs.passes[0] == 0
+    same(gddist.resume(fit(data, "poisson", max_passes=1, **settings), ["stop.max_passes=2"]), whole)
+    spread = fit(data, "poisson", max_passes=2, workers=2, **settings)
+    assert list(spread.costs.cost) == pytest.approx(list(whole.costs.cost), rel=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_a_head_start_on_unlike_rows_is_dropped(early, fit, folder, monkeypatch, loss):
+    data = folder([part.sort_values("y") for part in pieces(table(loss, rows=200_000), 4)])
+    run = fit(data, loss, method="sgd")
+    monkeypatch.setattr("gddist.head_start._LEAST_ROWS", 10**9)
+    plain = fit(data, loss, method="sgd")
+    assert (list(run.costs.cost), run.model.coefficients) == (list(plain.costs.cost), plain.model.coefficients)
 
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "gamma"])

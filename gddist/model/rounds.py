@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +16,7 @@ from gddist.model.coordinates import Coordinates
 from gddist.model.kernels.dealing import WEIGHT, Buffer, addresses, gather_rows, new_buffer
 from gddist.model.kernels.incremental import COUNTERS, STEPS, Learner, learn
 from gddist.model.kernels.rowwise import loss_address
+from gddist.model.lane import Lane, lanes_of
 from gddist.model.losses import Loss
 from gddist.model.objective import MeanLoss, Rows
 from gddist.optim.stochastic import Learned, Round
@@ -24,7 +24,6 @@ from gddist.team import Workspace, added, deal, sets_up
 
 _ROUNDS_PER_PASS, _ROUND_ROWS = 32, (2_048, 131_072)  # a lane's
 _BUFFER_TILES, _BUFFER_VALUES = (16, 128), 1 << 21
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -37,45 +36,13 @@ class _Setup:
     centres: Floats
     factors: Floats  # by slot: from a centred feature to the job's coordinates; 0 where the coefficient is held
     unit_weight: float
-
-
-class _Lane:
-    def __init__(self, number: int, runs: Ints) -> None:
-        self.number, self.runs = number, runs  # (block, first row, rows, sparse entries) of each tile, in file order
-        self.rows = int(runs[:, 2].sum())
-        self._pass: tuple[int, Ints, Ints] | None = None
-
-    def _ordered(self, setup: _Setup, pass_number: int) -> tuple[Ints, Ints]:
-        """Golden-ratio strides spread any stretch of tiles evenly over the lane, more evenly than chance would."""
-        if not self._pass or self._pass[0] != pass_number:
-            runs, count = self.runs, len(self.runs)
-            if setup.optimizer.shuffle:
-                start = np.random.default_rng([setup.optimizer.seed, self.number, pass_number]).integers(count)
-                stride = next(n for n in range(round(count * _GOLDEN), 2 * count + 1) if math.gcd(n, count) == 1)
-                runs = runs[(start + stride * np.arange(count)) % count]
-            self._pass = pass_number, runs, np.cumsum(runs[:, 2])
-        return self._pass[1:]
-
-    def round_runs(self, setup: _Setup, number: int) -> Ints:
-        """Whole batches, but for the last of a pass."""
-        pass_number, turn = divmod(number, setup.rounds)
-        runs, ends = self._ordered(setup, pass_number)
-        batch = setup.optimizer.batch_size
-        batches = -(-self.rows // batch)
-        start, stop = (min(batches * n // setup.rounds * batch, self.rows) for n in (turn, turn + 1))
-        if start == stop:
-            return runs[:0]
-        first, last = np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop, "left")
-        chosen, skipped = runs[first : last + 1].copy(), start - (ends[first] - runs[first, 2])
-        chosen[0, 1:3] += skipped, -skipped
-        chosen[-1, 2] -= ends[last] - stop
-        return chosen
+    label_shares: Floats | None  # for multinomial
 
 
 class _Lanes:
     setup: _Setup
     table: Ints
-    lanes: list[_Lane]
+    lanes: list[Lane]
 
     def __init__(self) -> None:
         self._buffers: dict[int, Buffer] = {}
@@ -91,18 +58,8 @@ class _Lanes:
 @sets_up
 def _prepare(workspace: Workspace, setup: _Setup) -> None:
     dealt, kept = workspace.kept(Holding).dealt, workspace.kept(_Lanes)
-    by_lane: dict[int, list[Ints]] = defaultdict(list)
-    for number, (block, lanes) in enumerate(dealt):
-        bounds = np.minimum(np.arange(len(lanes) + 1) * TILE_ROWS, block.rows)
-        entries = np.diff(bounds) * block.codes.shape[1] + (
-            np.diff(block.sparse_starts[bounds]) if len(block.sparse_starts) else 0
-        )
-        tiles = np.stack([np.full(len(lanes), number), bounds[:-1], np.diff(bounds), entries], axis=1).astype(np.int32)
-        for lane in np.unique(lanes).tolist():
-            by_lane[lane].append(tiles[lanes == lane])
-        workspace.kept(Holding).release()
     kept.setup, kept.table = setup, np.array([addresses(block) for block, _ in dealt], np.int64)
-    kept.lanes = [_Lane(lane, np.concatenate(by_lane.pop(lane))) for lane in sorted(by_lane)]
+    kept.lanes = lanes_of(workspace.kept(Holding), setup.optimizer, setup.rounds, setup.label_shares)
 
 
 def _learner(setup: _Setup, request: Round) -> Learner:
@@ -119,11 +76,11 @@ def _learner(setup: _Setup, request: Round) -> Learner:
     )  # fmt: skip
 
 
-def _run_lane(workspace: Workspace, lane: _Lane, requests: Sequence[Round]) -> Floats | None:
+def _run_lane(workspace: Workspace, lane: Lane, requests: Sequence[Round]) -> Floats | None:
     """For each request: the rows, their weight, their running loss, and rows times the end, velocity and mean."""
     kept = workspace.kept(_Lanes)
     setup, number = kept.setup, requests[0].number
-    if not len(runs := lane.round_runs(setup, number)):
+    if not len(runs := lane.round_runs(number)):
         return None
     learners, running, weight = [_learner(setup, request) for request in requests], np.zeros(len(requests)), 0.0
     rng, dense_slots = np.random.default_rng([setup.optimizer.seed, lane.number, number, 0]), len(setup.centres)
@@ -151,7 +108,7 @@ def _run_lane(workspace: Workspace, lane: _Lane, requests: Sequence[Round]) -> F
 
 
 def _run_round(workspace: Workspace, requests: Sequence[Round]) -> Floats | None:
-    def run(lanes: Iterator[_Lane]) -> Floats | None:
+    def run(lanes: Iterator[Lane]) -> Floats | None:
         with np.errstate(all="ignore"):
             return added([_run_lane(workspace, lane, requests) for lane in lanes])
 
@@ -183,6 +140,7 @@ class Rounds:
             centres,
             factors,
             dataset.rows / dataset.weight,
+            dataset.statistics.mean_target if coordinates.classes > 1 else None,
         )
         rows.team.each(_prepare, setup)
         self.count = 0
