@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FLOOR_PYTHONS ?= python3.11 python3.13
 
-.PHONY: run test lint bench docs wheel floors
+.PHONY: run test lint bench faults docs wheel floors
 
 run: $(VENV)/has-gddist
 	$(BIN)/gddist submit jobs/housing.yaml
@@ -18,6 +18,9 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-peers
 	$(BIN)/python -m benchmarks $(CASES)
+
+faults: $(VENV)/has-test
+	FAULTS=72 $(BIN)/pytest tests/test_faults.py
 
 docs: $(VENV)/has-gddist
 	$(BIN)/python docs/make_job_file.py

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import inner, streaming, verdicts
+from benchmarks import inner, service, streaming, verdicts
 from benchmarks.processes import FITS, Bench
 
 CASES = {case: functools.partial(Bench.fit, case=case) for case in FITS}
@@ -13,6 +13,7 @@ CASES |= {"path": Bench.path, "files": Bench.files, "levels": Bench.levels, "pre
 CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny}
 CASES |= {"sgd": streaming.sgd, "sgd-rows": streaming.rows_per_second, "memory": streaming.memory}
 CASES |= {"sweep": streaming.sweep, "verdicts": verdicts.verdicts}
+CASES |= {"many-jobs": service.many_jobs, "checkpoints": service.checkpoints, "list": service.listing}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times gddist and its peers, and prints a table.")
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")

@@ -1,6 +1,7 @@
 """Sets up a process that gddist has to itself."""
 
 import gc
+import logging
 import signal
 import sys
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ class _WithoutPandas:
 def as_command() -> Iterator[None]:
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     sys.meta_path.insert(0, _WithoutPandas())
+    logging.disable()  # Dask logs a traceback for each fault, which gddist mends or reports in its own words
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

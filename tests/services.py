@@ -96,11 +96,11 @@ class Servers:
         self.workers[address].wait()
 
     def stop(self):
+        with contextlib.suppress(OSError, AttributeError):
+            self.client.close(timeout=1)
         for process in filter(None, [self.scheduler, *self.workers.values()]):
             process.kill()
             process.wait()
-        with contextlib.suppress(OSError, AttributeError):
-            self.client.close(timeout=1)
 
     def __enter__(self):
         try:

@@ -1,6 +1,6 @@
 """Seeded faults on real processes. Each run must end as the undisturbed one did, to the last bit.
 
-FAULTS=60 runs that many in place of the usual few. Every 24 cover each victim, blow and moment.
+`make faults` runs many in place of the usual few. Every 24 cover each victim, blow and moment.
 """
 
 import contextlib
@@ -25,9 +25,9 @@ USUAL = [("worker", "freeze", "load"), ("driver", "kill", "save"), ("scheduler",
 COUNT = int(os.environ.get("FAULTS", 0))
 FAULTS = list(itertools.islice(itertools.cycle(random.Random(0).sample(KINDS, len(KINDS))), COUNT)) or USUAL
 JOBS = {
-    "gd": ("logistic", {"method": "gd", "l2": [1e-4, 1e-2], "validation": 0.2, "tolerance": 0, "max_iterations": 120}),
-    "sgd": ("poisson", {"method": "sgd", "lanes": 3, "tolerance": 0, "max_passes": 6}),
-    "auto": ("quantile", {"l1": [0, 1e-3, 1e-2], "validation": 0.2}),
+    "gd": ("logistic", {"method": "gd", "l2": [1e-4, 1e-2], "validation": 0.2, "tolerance": 0, "max_iterations": 250}),
+    "sgd": ("poisson", {"method": "sgd", "lanes": 3, "tolerance": 0, "max_passes": 15}),
+    "auto": ("quantile", {"l1": [0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2], "validation": 0.2}),
 }
 
 
@@ -60,7 +60,7 @@ def undisturbed(servers, tmp_path_factory):
 def await_moment(folder, moment, whole, rng):
     def writing_report():
         with contextlib.suppress(FileNotFoundError):
-            return any(draft.stat().st_size > 2e6 for draft in (folder / "_state").glob("draft-*"))
+            return any("report.html" in draft.name for draft in (folder / "_state").iterdir())
 
     def has_come():
         summary = summary_of(folder)
@@ -78,17 +78,24 @@ def test_a_fault_changes_nothing(servers, undisturbed, tmp_path, seed, victim, b
     servers.mend()
     path, whole = undisturbed(rng.choice(list(JOBS)) if COUNT else "gd")
     attached = victim == "client" or (victim != "driver" and rng.random() < 0.3)
-    words, folder = [BIN / "gddist", "submit", path, "--store", tmp_path, "--run-id", "run"], tmp_path / "run"
-    client = subprocess.Popen(words + ["--detach"] * (not attached), stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    await_moment(folder, moment, whole, rng)
-
-    home = summary_of(folder).get("driver_worker")
-    others = [worker for address, worker in servers.workers.items() if address != home]
-    process = {"worker": rng.choice(others), "driver": servers.workers.get(home), "client": client}.get(
-        victim, servers.scheduler
-    )
-    process.send_signal(signal.SIGKILL if blow == "kill" else signal.SIGSTOP)
-    print("struck in phase", summary_of(folder)["phase"])
+    for folder in (tmp_path / f"run-{number}" for number in range(20)):  # until a blow lands before the run ends
+        words = [BIN / "gddist", "submit", path, "--store", tmp_path, "--run-id", folder.name]
+        words += [] if attached else ["--detach"]
+        client = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        await_moment(folder, moment, whole, rng)
+        home = summary_of(folder).get("driver_worker")
+        others = [worker for address, worker in servers.workers.items() if address != home]
+        victims = {"worker": rng.choice(others), "driver": servers.workers.get(home), "client": client}
+        (process := victims.get(victim, servers.scheduler)).send_signal(signal.SIGSTOP)
+        if not summary_of(folder)["ended"]:
+            break
+        process.send_signal(signal.SIGCONT)
+        client.communicate()
+    else:
+        pytest.fail("every run ended too soon")
+    if blow == "kill":
+        process.kill()
+        process.wait()
     run = gddist.Run.open(folder)
     try:
         if victim == "scheduler" and blow == "kill":

@@ -1,10 +1,9 @@
 """A job's connection to its cluster: a LocalCluster of its own, or a scheduler that it shares."""
 
 import importlib.metadata
-import logging
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,10 +97,8 @@ def _join(address: str, access: Access, name: str | None) -> Iterator[Client]:
             raise Unreachable(mismatch(f"The scheduler at {address}", version))
         yield client
     finally:
-        try:
+        with suppress(OSError, RuntimeError):  # the scheduler, or the worker under this driver, has gone
             client.close(timeout=_CONNECT_SECONDS)
-        except (OSError, RuntimeError) as error:  # the scheduler, or the worker under this driver, has gone
-            logging.getLogger(__name__).debug("Closing the client: %s", error)
 
 
 def _why_unreachable(address: str, error: BaseException) -> str:
