@@ -9,7 +9,8 @@ from benchmarks import inner, service, streaming, verdicts
 from benchmarks.processes import FITS, Bench
 
 CASES = {case: functools.partial(Bench.fit, case=case) for case in FITS}
-CASES |= {"path": Bench.path, "files": Bench.files, "levels": Bench.levels, "predict": Bench.predict}
+CASES |= {"path": Bench.path, "hashing": Bench.hashing, "predict": Bench.predict, "evaluate": Bench.evaluate}
+CASES |= {"workers": Bench.workers, "python": Bench.python, "first-run": Bench.first_run}
 CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny}
 CASES |= {"sgd": streaming.sgd, "sgd-rows": streaming.rows_per_second, "memory": streaming.memory}
 CASES |= {"sweep": streaming.sweep, "verdicts": verdicts.verdicts}
@@ -26,7 +27,7 @@ if unknown := set(options.cases) - set(CASES):
     parser.error(f"no such case: {', '.join(unknown)}")
 
 packages = ("gddist", "distributed", "numba", "numpy", "pyarrow", "scikit-learn", "glum", "statsmodels", "scipy")
-packages += ("dask-ml", "vowpalwabbit")
+packages += ("dask-ml", "pyspark", "vowpalwabbit")
 print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
 print("\n| Case | What | Time | Against the first | Peak memory | |\n| --- | --- | --- | --- | --- | --- |")
 for case in options.cases or CASES:

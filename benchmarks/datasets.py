@@ -18,6 +18,10 @@ class Shape:
     numbers: int
     levels: tuple[int, ...] = ()
     files: int = FILES
+    stored: str = "float32"  # or float64, int, nulls, list
+    weighted: bool = False
+    compression: str = "snappy"
+    own_noise: float = 1.0  # against four factors that the columns share
 
 
 SHAPES = {
@@ -33,8 +37,19 @@ SHAPES = {
     "skewed": Shape("skewed", 1_000_000, 32),
     "few_levels": Shape("binary", 5_000_000, 2, (100,) * 4),
     "many_levels": Shape("binary", 5_000_000, 2, (600_000,) * 4),
-    "many_files": Shape("binary", 10_000_000, 32, files=10_000),
     "one_file": Shape("binary", 10_000_000, 32, files=1),
+    "2000_files": Shape("binary", 4_000_000, 32, files=2_000),
+    "float64": Shape("binary", 4_000_000, 32, stored="float64"),
+    "integers": Shape("binary", 4_000_000, 32, stored="int"),
+    "nulls": Shape("binary", 4_000_000, 32, stored="nulls"),
+    "weights": Shape("binary", 4_000_000, 32, weighted=True),
+    "zstd": Shape("binary", 4_000_000, 32, compression="zstd"),
+    "3_features": Shape("binary", 20_000_000, 3),
+    "5000_features": Shape("binary", 60_000, 5_000),
+    "rare": Shape("rare", 4_000_000, 32),
+    "correlated": Shape("binary", 4_000_000, 32, own_noise=0.02),
+    "lists": Shape("binary", 1_000_000, 256, stored="list"),
+    "20_classes": Shape("20 classes", 1_000_000, 32),
 }
 
 
@@ -45,6 +60,8 @@ def _targets(kind, signal, rng):
         return {"exposure": exposure, "y": rng.poisson(exposure * np.exp(0.3 * signal - 0.5))}
     draw = {
         "binary": lambda: rng.binomial(1, expit(signal - 0.5)).astype(np.int8),
+        "rare": lambda: rng.binomial(1, 1e-3 * np.exp(odds := signal / signal.std()) / np.exp(odds).mean()),
+        "20 classes": lambda: (np.outer(signal, np.linspace(-1, 1, 20)) + rng.gumbel(size=(rows, 20))).argmax(axis=1),
         "real": lambda: signal + rng.normal(size=rows),
         "skewed": lambda: signal + rng.lognormal(size=rows),
         "counts": lambda: rng.poisson(np.exp(0.3 * signal)),
@@ -53,6 +70,22 @@ def _targets(kind, signal, rng):
         "classes": lambda: (np.outer(signal, np.linspace(-1, 1, 5)) + rng.gumbel(size=(rows, 5))).argmax(axis=1),
     }
     return {"y": draw[kind]()}
+
+
+def _stored(kind, columns, x, rng):
+    if kind == "list":
+        return {"x": pa.ListArray.from_arrays(np.arange(0, x.size + 1, len(x)), x.T.ravel())}
+    convert = {
+        "float32": lambda values: values,
+        "float64": lambda values: values * (1 + 1e-9 * rng.random(len(values))),
+        "nulls": lambda values: pa.array(values, mask=rng.random(len(values)) < 0.1),
+    }
+    if kind == "int":
+        return {
+            name: (row * 10 ** (1 + j % 3)).round().astype(np.int64)
+            for j, (name, row) in enumerate(zip(columns, x, strict=True))
+        }
+    return {name: convert[kind](values) for name, values in columns.items()}
 
 
 def ensure(root: Path, name: str) -> Path:
@@ -67,14 +100,16 @@ def ensure(root: Path, name: str) -> Path:
     level_effects = [rng.normal(scale=0.4, size=count) for count in shape.levels]
     for number in range(shape.files):
         rows = shape.rows // shape.files
-        x = mixing @ rng.standard_normal((4, rows), np.float32) + rng.standard_normal((shape.numbers, rows), np.float32)
-        x /= np.sqrt(1 + np.square(mixing).sum(axis=1, keepdims=True))
+        x = mixing @ rng.standard_normal((4, rows), np.float32)
+        x += np.float32(shape.own_noise) * rng.standard_normal((shape.numbers, rows), np.float32)
+        x /= np.sqrt(shape.own_noise**2 + np.square(mixing).sum(axis=1, keepdims=True))
         columns = {f"x{j}": np.float32(units[j]) * (x[j] + np.float32(origins[j])) for j in range(shape.numbers)}
+        columns = _stored(shape.stored, columns, x, rng) | ({"w": rng.gamma(2, size=rows)} if shape.weighted else {})
         signal = effects.astype(np.float32) @ x + np.zeros(rows)
         for j, by_level in enumerate(level_effects):
             level = (len(by_level) + 1) ** rng.random(rows) - 1  # about Zipf's law
             signal += by_level[level := level.astype(int)]
             columns[f"c{j}"] = pa.array(level).cast(pa.string())
         table = pa.table(columns | _targets(shape.target, signal, rng))
-        pq.write_table(table, draft / f"{number:05}.parquet", row_group_size=rows)
+        pq.write_table(table, draft / f"{number:05}.parquet", row_group_size=rows, compression=shape.compression)
     return draft.rename(folder)

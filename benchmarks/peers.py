@@ -9,28 +9,35 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 
 class Table:
-    def __init__(self, job, order="F", dtype=np.float32, standardise=True):
+    def __init__(self, job, order="F", dtype=np.float32):
         table = pq.read_table(
             job["data"]["path"], read_dictionary=[f"c{j}" for j in range(8)] if _has_text(job) else None
         )
-        self.numbers = [name for name in table.column_names if name.startswith("x")]
         self.y = table["y"].to_numpy()
         self.exposure = table["exposure"].to_numpy() if "exposure" in job["data"] else None
+        self.weight = table["w"].to_numpy().astype(dtype) if "weight" in job["data"] else None
         self.text = table.select([n for n in table.column_names if n.startswith("c")])
+        if "x" in table.column_names:  # embeddings, which are on one scale already
+            self.x = np.concatenate([chunk.flatten() for chunk in table["x"].chunks]).reshape(len(self.y), -1)
+            self.numbers = [f"x[{j}]" for j in range(self.x.shape[1])]
+            self.means, self.deviations = np.zeros(len(self.numbers)), np.ones(len(self.numbers))
+            return
+        self.numbers = [name for name in table.column_names if name.startswith("x")]
         self.x = np.empty((len(self.y), len(self.numbers)), dtype, order="F")
         self.means, self.deviations = np.zeros(len(self.numbers)), np.ones(len(self.numbers))
         for j, name in enumerate(self.numbers):
-            column = self.x[:, j]
-            np.concatenate([chunk.to_numpy() for chunk in table[name].chunks], out=column)
-            if standardise:
-                self.means[j] = mean = column.mean()
-                column -= mean
-                self.deviations[j] = deviation = np.sqrt(column @ column / len(column))
-                column /= deviation
+            column, stored = self.x[:, j], table[name]
+            stored = stored.fill_null(pc.mean(stored).as_py()) if stored.null_count else stored
+            np.concatenate([chunk.to_numpy() for chunk in stored.chunks], out=column, casting="unsafe")
+            self.means[j] = mean = column.mean()
+            column -= mean
+            self.deviations[j] = deviation = np.sqrt(column @ column / len(column))
+            column /= deviation
         del table
         self.x = np.asarray(self.x, order=order)
 
@@ -50,17 +57,17 @@ def _has_text(job):
 def scikit_learn(job, solver):
     from sklearn import linear_model
 
-    loss = job["model"]["loss"]
+    loss, l2 = job["model"]["loss"], job["model"].get("l2")
     table = Table(job, order="C" if solver == "lbfgs" and loss in ("logistic", "multinomial") else "F")
-    options = {"solver": solver, "max_iter": 1000, "tol": 1e-5 if solver == "lbfgs" else 1e-4}
+    options = {"solver": solver, "max_iter": 1000, "tol": job.get("tolerance", 1e-4) / (10 if solver == "lbfgs" else 1)}
     if loss == "squared":
         model = linear_model.Ridge(alpha=0, solver="cholesky", copy_X=False)
     elif loss in ("logistic", "multinomial"):
-        model = linear_model.LogisticRegression(C=np.inf, **options)
+        model = linear_model.LogisticRegression(C=1 / (l2 * len(table.y)) if l2 else np.inf, **options)
     else:
         power = {"poisson": 1, "tweedie": 1.5, "gamma": 2}[loss]
         model = linear_model.TweedieRegressor(power=power, alpha=0, link="log", **options)
-    model.fit(table.x, table.y)
+    model.fit(table.x, table.y, sample_weight=table.weight)
     return table.model(model.intercept_, model.coef_.T.squeeze())
 
 
@@ -76,12 +83,12 @@ def glum(job):
     x = tabmat.SplitMatrix([tabmat.DenseMatrix(table.x), *blocks]) if blocks else table.x
     model = glum.GeneralizedLinearRegressor(
         family=family,
-        alpha=job["model"].get("l2", 0),
-        l1_ratio=0,
+        alpha=job["model"].get("l2") or job["model"].get("l1", 0),
+        l1_ratio=float("l1" in job["model"]),
         copy_X=False,
-        gradient_tol=1e-4,
+        gradient_tol=job.get("tolerance", 1e-4),
     )
-    model.fit(x, table.y, offset=None if table.exposure is None else np.log(table.exposure, dtype=dtype))
+    model.fit(x, table.y, table.weight, offset=None if table.exposure is None else np.log(table.exposure, dtype=dtype))
     names = [f"{name}={level}" for name, column in levels.items() for level in column.categories]
     return table.model(model.intercept_, model.coef_, names)
 
@@ -157,22 +164,94 @@ def dask_ml_incremental(job):
     return _unscaled(model, names, means, deviations)
 
 
-def scikit_learn_predict(job):
-    import pyarrow as pa
+def _scikit_learn_scores(job, also=()):
     from sklearn.linear_model import LogisticRegression
 
     saved, model = json.loads(Path(job["model_file"]).read_text()), LogisticRegression()
     names = list(saved["coefficients"])
     model.coef_ = np.array([list(saved["coefficients"].values())], np.float32)
     model.intercept_, model.classes_ = np.array([saved["intercept"]], np.float32), np.arange(2)
-    batches = pq.read_table(job["data"]["path"], columns=names).to_batches()
-    found = [model.predict_proba(batch.to_tensor(row_major=False).to_numpy())[:, 1] for batch in batches]
+    table = pq.read_table(job["data"]["path"], columns=[*names, *also])
+    batches = table.select(names).to_batches()
+    return table, [model.predict_proba(batch.to_tensor(row_major=False).to_numpy())[:, 1] for batch in batches]
+
+
+def scikit_learn_evaluate(job):
+    from sklearn import metrics
+
+    table, found = _scikit_learn_scores(job, ["y"])
+    y, scores = table["y"].to_numpy(), np.concatenate(found)
+    return {"loss": metrics.log_loss(y, scores), "auc": metrics.roc_auc_score(y, scores)}
+
+
+def scikit_learn_predict(job):
+    import pyarrow as pa
+
+    found = _scikit_learn_scores(job)[1]
     pq.write_table(
         pa.table({"prediction": pa.chunked_array(found)}), job["predictions"], use_dictionary=False, compression="none"
     )
 
 
+def scikit_learn_hashed(job):
+    """Its buckets are not gddist's, so it reports its own cost. Each distinct text is hashed once."""
+    import scipy.sparse
+    from sklearn.feature_extraction import FeatureHasher
+    from sklearn.linear_model import LogisticRegression
+
+    table, l2 = Table(job), job["model"]["l2"]
+    rows, blocks = len(table.y), [scipy.sparse.csr_array(table.x)]
+    for name, buckets in job["data"]["hash"].items():
+        column = table.text[name].unify_dictionaries().combine_chunks()
+        hasher = FeatureHasher(buckets, input_type="string", alternate_sign=False, dtype=np.float32)
+        blocks.append(hasher.transform([text] for text in column.dictionary.to_pylist())[column.indices.to_numpy()])
+    x = scipy.sparse.hstack(blocks, format="csr")
+    model = LogisticRegression(C=1 / (l2 * rows), solver="newton-cg", tol=1e-5).fit(x, table.y)
+    eta = model.decision_function(x)
+    return {"cost": float(np.mean(np.logaddexp(0, eta) - table.y * eta, dtype=float) + l2 / 2 * np.sum(model.coef_**2))}
+
+
+def dask_ml(job, solver):
+    """On Dask's threads, which is quicker on one machine than any cluster."""
+    import dask
+    import dask.dataframe
+    from dask_ml.linear_model import LogisticRegression
+
+    frame = dask.dataframe.read_parquet(job["data"]["path"]).persist()
+    names = [name for name in frame.columns if name.startswith("x")]
+    x = frame[names].to_dask_array(lengths=True)
+    means, deviations = dask.compute(x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float))
+    x, y = dask.persist((x - means) / deviations, frame.y.to_dask_array(lengths=True))
+    model = LogisticRegression(C=1e12, solver=solver, tol=1e-4 * len(y) if solver == "lbfgs" else 1e-2).fit(x, y)
+    raw = model.coef_ / deviations
+    return {"intercept": model.intercept_ - means @ raw, "coefficients": dict(zip(names, raw, strict=True))}
+
+
+def spark(job):
+    from pyspark.ml.classification import LogisticRegression
+    from pyspark.ml.feature import VectorAssembler
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "driver.memory": "12g",
+        "ui.enabled": False,
+        "driver.host": "127.0.0.1",
+        "driver.bindAddress": "127.0.0.1",
+    }
+    builder = SparkSession.builder.master("local[*]").config(map={f"spark.{k}": v for k, v in settings.items()})
+    frame = builder.getOrCreate().read.parquet(job["data"]["path"])
+    names = [name for name in frame.columns if name.startswith("x")]
+    rows = VectorAssembler(inputCols=names, outputCol="features").transform(frame).select("features", "y")
+    model = LogisticRegression(labelCol="y", tol=1e-5).fit(rows)
+    return {"intercept": model.intercept, "coefficients": dict(zip(names, model.coefficients.tolist(), strict=True))}
+
+
 PEERS = {
+    "scikit-learn evaluate": scikit_learn_evaluate,
+    "scikit-learn hashed": scikit_learn_hashed,
+    "dask-ml lbfgs": lambda job: dask_ml(job, "lbfgs"),
+    "dask-ml newton": lambda job: dask_ml(job, "newton"),
+    "Spark": spark,
     "scikit-learn newton": lambda job: scikit_learn(job, "newton-cholesky"),
     "scikit-learn lbfgs": lambda job: scikit_learn(job, "lbfgs"),
     "scikit-learn Ridge": lambda job: scikit_learn(job, "cholesky"),
