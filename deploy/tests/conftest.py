@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import images
+import pytest
+from control_plane import control_plane
+
+
+def pytest_sessionstart():
+    if not os.environ.get("GDDIST_TEST_ISOLATED"):
+        pytest.exit("These tests change the network. Run them through deploy/test.sh, which gives them their own.", 2)
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "DASK_", "HELM_", "KUBE", "GDDIST_STORE")) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.umask(0o022)  # the pods' user reads what the tests write
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("control-plane")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def image(tmp_path_factory):
+    if root := os.environ.get("GDDIST_TEST_IMAGE_ROOT"):
+        return images.built(Path(root), Path(os.environ["GDDIST_TEST_IMAGE_JSON"]))
+    return images.stand_in(tmp_path_factory.mktemp("image"))
