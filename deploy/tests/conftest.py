@@ -27,3 +27,14 @@ def image(tmp_path_factory):
     if root := os.environ.get("GDDIST_TEST_IMAGE_ROOT"):
         return images.built(Path(root), Path(os.environ["GDDIST_TEST_IMAGE_JSON"]))
     return images.stand_in(tmp_path_factory.mktemp("image"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """The servers' and pods' logs are deleted at the end, so a failure shows their last lines."""
+    report = yield
+    if report.failed:
+        for log in sorted(Path(item.config.option.basetemp).glob("**/*.log")):
+            lines = log.read_text(errors="replace").splitlines()[-25:]
+            report.sections.append((f"{log.parent.name}/{log.name}", "\n".join(line[:300] for line in lines)))
+    return report

@@ -11,7 +11,8 @@ from processes import run
 
 import gddist
 
-_OWN_MOUNTS = {"dev", "proc", "sys", "tmp"}
+_OWN_MOUNTS = {"dev", "etc", "proc", "sys", "tmp"}
+_FROM_ETC = ("alternatives", "group", "ld.so.cache", "nsswitch.conf", "passwd", "python3", "python3.11", "ssl")
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Image:
 def built(root, inspection):
     config = json.loads(inspection.read_text())["OCIv1"]["config"]
     files = {f"/{path.name}": path for path in root.iterdir() if path.name not in _OWN_MOUNTS}
+    # File by file, which leaves room for mounts beside them.
+    files |= {f"/etc/{name}": root / "etc" / name for name in _FROM_ETC}
     env = dict(item.split("=", 1) for item in config["Env"])
     return Image(files, env, config["Entrypoint"], root / "opt/gddist/kernels")
 

@@ -32,21 +32,21 @@ class Pod:
         self.volumes = {volume["name"]: self._volume(volume) for volume in self._spec["volumes"]}
         self.log = self._folder / "errors.log"
         self.output = self._folder / "output.log"
+        self.node_env = {}  # stands in for what differs between nodes
         self._process = None
 
-    def initialise(self, **env):
+    def initialise(self):
         for container in self._spec.get("initContainers", ()):
-            self.execute(*container["args"], container=container, env=env)
+            self.execute(*container["args"], container=container)
 
     def start(self):
         """Starts the main container, or starts it again."""
         with self.output.open("a") as output, self.log.open("a") as log:
-            command = self._command(self._container, self._container["args"], {})
+            command = self._command(self._container, self._container["args"])
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log)
-        return self
 
-    def execute(self, *arguments, container=None, env=None, **options):
-        return run(*self._command(container or self._container, arguments, env or {}), **options)
+    def execute(self, *arguments, container=None, **options):
+        return run(*self._command(container or self._container, arguments), **options)
 
     def http_status(self, port, path):
         number = next(item["containerPort"] for item in self._container["ports"] if item["name"] == port)
@@ -81,7 +81,7 @@ class Pod:
         (process,) = wait_for("the container", psutil.Process(self._process.pid).children)
         return process
 
-    def _command(self, container, arguments, extra_env):
+    def _command(self, container, arguments):
         env, security = self._environment(container), self._spec["securityContext"]
         (hosts := self._folder / "hosts").write_text("".join(f"{ip} {name}\n" for name, ip in self._names.items()))
         mounts = {place: ("--ro-bind", path) for place, path in (self._image.files | {"/etc/hosts": hosts}).items()}
@@ -94,7 +94,7 @@ class Pod:
         for place, (option, source) in sorted(mounts.items()):
             command += ["--dir", os.path.dirname(place), option, source, place]
         command += ["--remount-ro", "/", "--chdir", "/", "--clearenv"]
-        for name, text in (self._image.env | env | extra_env).items():
+        for name, text in (self._image.env | env | self.node_env).items():
             command += ["--setenv", name, text]
         command += ["setpriv", f"--reuid={security['runAsUser']}", f"--regid={security['runAsGroup']}"]
         command += [f"--groups={security['fsGroup']}", "--no-new-privs", "--bounding-set=-all", "--inh-caps=-all"]
