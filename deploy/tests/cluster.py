@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from distributed import Client, Security
 from network import Host
 from pods import Pod
-from processes import PATIENCE_SECONDS, background, wait_for
+from processes import background, wait_for
 
 
 class Cluster(ExitStack):
@@ -38,9 +38,11 @@ class Cluster(ExitStack):
             list(pool.map(start_pod, self.pods))
         self.await_workers()
 
-    def run_to_end(self, workload):
+    def run_to_end(self, workload, node_env=None):
         """Runs one pod of a Job or a CronJob."""
-        (pod := self.pod(workload)).start()
+        pod = self.pod(workload)
+        pod.node_env = node_env or {}
+        pod.start()
         pod.exit_status()
         return pod
 
@@ -61,8 +63,16 @@ class Cluster(ExitStack):
         return next(pod for pod in self.workers if f"//{pod.host.address}:" in address)
 
     def await_workers(self):
+        """Restarts those that have exited, as Kubernetes would."""
+
+        def all_there():
+            for pod in self.workers:
+                if not pod.running:
+                    pod.start()
+            return len(client.nthreads()) == len(self.workers)
+
         with self.client() as client:
-            client.wait_for_workers(len(self.workers), PATIENCE_SECONDS)
+            wait_for("the workers", all_there)
 
 
 class Laptop(ExitStack):

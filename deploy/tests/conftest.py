@@ -35,6 +35,6 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.failed:
         for log in sorted(Path(item.config.option.basetemp).glob("**/*.log")):
-            lines = log.read_text(errors="replace").splitlines()[-25:]
-            report.sections.append((f"{log.parent.name}/{log.name}", "\n".join(line[:300] for line in lines)))
+            if lines := log.read_text(errors="replace").replace("\0", "").splitlines()[-25:]:
+                report.sections.append((f"{log.parent.name}/{log.name}", "\n".join(line[:300] for line in lines)))
     return report

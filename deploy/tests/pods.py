@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 
 import psutil
 from control_plane import pod_template
@@ -71,6 +72,12 @@ class Pod:
         """Fails if Kubernetes would have had to kill it."""
         self._first_process().terminate()
         self._process.wait(self._spec["terminationGracePeriodSeconds"])
+
+    @contextmanager
+    def frozen(self):
+        (process := self._first_process()).suspend()
+        yield
+        process.resume()
 
     def kill(self):
         if self.running:

@@ -25,6 +25,7 @@ def s3_server(folder):
     own_tmp += ["--bind", folder, folder, "--ro-bind", program, program]
     command = [program, "server", f"-dir={folder}", f"-ip={HUB}", "-master.telemetry=false", "-volume.minFreeSpace=0"]
     command += ["-volume.max=50", "-master.volumeSizeLimitMB=64", "-s3", f"-s3.config={config}", "-s3.port.iceberg=0"]
+    command += ["-master.peers=none"]  # or it waits for an election
     with background(folder / "s3.log", *own_tmp, *command, cwd=folder):
         wait_for("the S3 server", lambda: http_status(ENDPOINT))
         files = s3fs.S3FileSystem(key=key, secret=secret, endpoint_url=ENDPOINT, client_kwargs={"region_name": REGION})

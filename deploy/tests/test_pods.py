@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import socket
 import ssl
@@ -17,8 +18,13 @@ from pods import Pod
 from processes import wait_for
 
 import gddist
+from gddist.runs.store import LOG
+
+# Dask warns when a machine has no default route, as none has here.
+pytestmark = pytest.mark.filterwarnings("ignore:Couldn't detect a suitable IP address")
 
 ROWS = 40_000
+OTHER_CPU = {"NUMBA_CPU_NAME": "generic"}  # than the one that built the image
 VALUES = {
     "image": "gddist:1",
     "jobs": {"checkpointSeconds": 1, "timeoutSeconds": 10},
@@ -39,6 +45,7 @@ def data(tmp_path_factory):
     rows["y"] = rows.a - rows.b + (rows.colour == "red") + random.logistic(size=ROWS) > 0
     for part in range(8):
         rows[part::8].to_parquet(folder / f"{part}.parquet", index=False)
+    folder.chmod(0o755)
     return folder
 
 
@@ -57,7 +64,7 @@ def cluster(tmp_path_factory, plane, image, bucket):
     settings = {"store": f"s3://{s3.BUCKET}/runs", "s3": storage, "env": {"AWS_EC2_METADATA_DISABLED": "true"}}
     release.helm("install", VALUES | settings, "--set=worker.replicas=3")
     with Cluster(release, image, tmp_path_factory.mktemp("pods")) as started:
-        started.workers[0].node_env["NUMBA_CPU_NAME"] = "generic"  # a CPU other than the one that built the image
+        started.workers[0].node_env = OTHER_CPU
         started.start()
         yield started
 
@@ -117,7 +124,7 @@ def test_only_a_pod_on_another_cpu_compiles(cluster, image):
     assert len(other) == 2 * len(same) > 0
 
 
-def test_a_run_outlives_its_workers_and_its_scheduler(cluster, bucket, data, image, tmp_path):
+def test_a_run_outlives_its_workers_and_its_scheduler(cluster, bucket, data, tmp_path):
     # It has no end, so every fault lands in mid-run, and it is slow, so every step counts towards the model.
     descent = {"optimizer": {"method": "gd", "learning_rate": 1e-4}, "stop": {"max_iterations": 10**9, "tolerance": 0}}
     kernels = [compiled(pod.volumes["tmp"]) for pod in cluster.workers]
@@ -143,26 +150,32 @@ def test_a_run_outlives_its_workers_and_its_scheduler(cluster, bucket, data, ima
 
     await_progress()
     for stop in (Pod.kill, Pod.evict):
-        stop(victim := cluster.driver_pod())
+        stop(cluster.driver_pod())
         await_progress()
-        victim.start()
         cluster.await_workers()
 
-    victim = next(pod for pod in cluster.workers if pod is not cluster.driver_pod())
+    with (frozen := cluster.driver_pod()).frozen():
+        await_progress()
+    frozen.exit_status()  # only then does Kubernetes start it again
+    cluster.await_workers()
+
+    await_progress()
+    driver = cluster.driver_pod()
+    victim = next(pod for pod in cluster.workers if pod is not driver)
     victim.host.cut_off()
     await_progress()
     with cluster.client() as client:
         wait_for("the scheduler to drop it", lambda: len(client.nthreads()) == len(cluster.workers) - 1)
     victim.host.reconnect()
-    victim.exit_status()  # only then does Kubernetes start it again
-    victim.start()
+    victim.exit_status()
     cluster.await_workers()
 
     cluster.scheduler.kill()
     for pod in cluster.workers:
         pod.exit_status()
-        pod.start()
+        pod.start()  # before the scheduler is back
     cluster.scheduler.start()
+    cluster.scheduler.await_probes()
     cluster.await_workers()
     wait_for("the run to count as lost", lambda: gddist_in_pod("status", run)["state"] == "lost")
     resumer = cluster.run_to_end(cluster.objects["CronJob/gddist-resume"])
@@ -179,15 +192,18 @@ def test_a_run_outlives_its_workers_and_its_scheduler(cluster, bucket, data, ima
     assert list(costs.iteration) == list(range(last + 1))
     np.testing.assert_allclose(costs.cost, local.costs.cost, rtol=1e-10)
     assert json.loads(read("model.json"))["coefficients"] == pytest.approx(local.model.coefficients, rel=1e-9)
+    assert re.search(rf"worker tls://{victim.host.address}:\d+ was lost", read(LOG).decode())
     assert [compiled(pod.volumes["tmp"]) for pod in cluster.workers] == kernels, "a job had to compile"
     secret = s3.KEYS["AWS_SECRET_ACCESS_KEY"]
     assert not any(secret in pod.log.read_text() for pod in cluster.pods)
 
 
-def test_a_kubernetes_job_and_its_retry_give_one_run(cluster, data, tmp_path):
+def test_a_kubernetes_job_and_its_retry_give_one_run(cluster, data, image, tmp_path):
     elsewhere = {"cluster": {"address": "tls://127.0.0.1:8786"}, "output": "runs"}  # as in a laptop's job file
     submitted = cluster.release.submit_job(tmp_path, json.dumps(job(f"s3://{s3.BUCKET}/data", **elsewhere)))
-    first, retry = (summary_of(cluster.run_to_end(submitted)) for _ in range(2))
+    pods = [cluster.run_to_end(submitted, OTHER_CPU) for _ in range(2)]
+    first, retry = map(summary_of, pods)
+    assert compiled(pods[0].volumes["tmp"]) == compiled(image.kernels), "it has no init container to compile in"
     assert (first["verdict"], first["run_dir"]) == ("converged", f"s3://{s3.BUCKET}/runs/first")
     assert retry == first
     assert first["cost"] == pytest.approx(gddist.submit(job(data, output=str(tmp_path))).summary["cost"], rel=1e-9)
