@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import os
 
 import numpy as np
 import pandas as pd
@@ -235,3 +236,18 @@ def test_the_advice_for_a_csv_converts_it(refusal, fit, tmp_path):
     assert refusal(tmp_path) == refusal(tmp_path / "it's.csv")
     exec(refusal(tmp_path).splitlines()[-1].strip())
     assert fit(tmp_path / "it's.parquet").summary["rows"] == 600
+
+
+@pytest.mark.parametrize("pattern", ["", "/*", "/*/*.parquet"])
+def test_a_folder_that_cannot_be_read_is_not_passed_over(refusal, tmp_path, monkeypatch, pattern):
+    for name in ("open", "closed"):
+        write(tmp_path / "data" / name, table())
+    usual = os.scandir
+
+    def scandir(path):
+        if str(path).endswith("closed"):
+            raise PermissionError(13, "Permission denied", path)
+        return usual(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)  # permissions don't bind root, who may be running this
+    assert "closed: Permission denied" in refusal(f"{tmp_path}/data{pattern}")

@@ -140,10 +140,9 @@ def test_detaching_names_the_worker_that_is_not_ready(servers, submit, folder, t
         os.stat = lambda path, **options: usual("/absent" if str(path).startswith(to) else path, **options)
 
     def pretend(version):
-        import importlib.metadata as metadata
+        import gddist.build
 
-        usual = metadata.distribution
-        metadata.distribution = lambda name: type("Old", (), {"version": version}) if name == "gddist" else usual(name)
+        gddist.build.build = lambda: version
 
     try:
         for change, argument, message in (

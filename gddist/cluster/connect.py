@@ -1,6 +1,5 @@
 """A job's connection to its cluster: a LocalCluster of its own, or a scheduler that it shares."""
 
-import importlib.metadata
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -9,10 +8,10 @@ from typing import Any
 
 from distributed import Client, Security, Worker
 
+from gddist.build import build, mismatch
 from gddist.cluster import queue
 from gddist.cluster.host import new_workspace
 from gddist.cluster.local import local_cluster
-from gddist.cluster.members import OWN_VERSION, mismatch
 from gddist.cluster.remote import RemoteTeam
 from gddist.errors import ClusterLost, InvalidInput, Unreachable
 from gddist.job.schema import Cluster
@@ -90,10 +89,10 @@ def _join(address: str, access: Access, name: str | None) -> Iterator[Client]:
         raise InvalidInput(f"cluster.address {address} can't be used: {str(error).partition('.')[0]}. {mend}") from None
     try:
         try:
-            version = client.run_on_scheduler(importlib.metadata.version, "gddist")
+            version = client.run_on_scheduler(build)
         except ImportError:
             version = None
-        if version != OWN_VERSION:
+        if version != build():
             raise Unreachable(mismatch(f"The scheduler at {address}", version))
         yield client
     finally:

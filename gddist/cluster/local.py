@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -50,7 +51,8 @@ def _started(settings: Cluster) -> LocalCluster:
     options: dict[str, Any] = {"processes": False, "protocol": "inproc://", "worker_class": _EmbeddedWorker}
     if settings.workers:
         options = {"processes": True, "protocol": "tls://", "host": _LOOPBACK, "security": True}
-    with _main_module_hidden():
+    with _main_module_hidden(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Couldn't detect a suitable IP")  # Dask looks for a route that it won't use
         return LocalCluster(
             n_workers=workers,
             threads_per_worker=settings.threads or max(CPU_COUNT // workers, 1),

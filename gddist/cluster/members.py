@@ -1,7 +1,6 @@
 """Which workers a job has: it takes on those that arrive, and gives up those that die or fall silent."""
 
 import asyncio
-import importlib.metadata
 import itertools
 import uuid
 from collections.abc import Callable, Coroutine
@@ -12,6 +11,7 @@ from typing import Any
 from distributed import Client, Future
 
 from gddist import environment
+from gddist.build import build, mismatch
 from gddist.cluster.host import Host, ask
 
 BEAT_SECONDS = 0.25
@@ -82,14 +82,14 @@ class Members:
         return await self._client.nthreads()
 
     async def _version_at(self, address: str) -> Any:
-        """Sending any of gddist to a worker that lacks it would break that worker's connection."""
-        found = await self._client.run(importlib.metadata.version, "gddist", workers=[address], on_error="return")
+        """Before any task, which a worker that lacks gddist could not even receive."""
+        found = await self._client.run(build, workers=[address], on_error="return")
         return found[address]
 
     async def _watch(self, address: str, threads: int) -> None:
         """Ends when the worker is given up. If the scheduler still lists it, it then gets another chance."""
         version = await self._answer(self._version_at(address))
-        if version != OWN_VERSION:
+        if version != build():
             if isinstance(version, str | ImportError):
                 self.refusal = mismatch(f"The worker {address}", version)
             return
@@ -127,11 +127,3 @@ class Members:
 
     def close(self) -> None:
         self._looking.cancel()
-
-
-OWN_VERSION = importlib.metadata.version("gddist")
-
-
-def mismatch(who: str, version: object) -> str:
-    has = f"gddist {version}" if isinstance(version, str) else "no gddist"
-    return f"{who} has {has}, and this is {OWN_VERSION}. Install the same version everywhere."
