@@ -242,12 +242,6 @@ def test_the_advice_for_a_csv_converts_it(refusal, fit, tmp_path):
 def test_a_folder_that_cannot_be_read_is_not_passed_over(refusal, tmp_path, monkeypatch, pattern):
     for name in ("open", "closed"):
         write(tmp_path / "data" / name, table())
-    usual = os.scandir
-
-    def scandir(path):
-        if str(path).endswith("closed"):
-            raise PermissionError(13, "Permission denied", path)
-        return usual(path)
-
-    monkeypatch.setattr(os, "scandir", scandir)  # permissions don't bind root, who may be running this
-    assert "closed: Permission denied" in refusal(f"{tmp_path}/data{pattern}")
+    # Permissions don't bind root, who may be running this.
+    monkeypatch.setattr(os, "access", lambda path, _: "closed" not in str(path))
+    assert "closed: permission denied" in refusal(f"{tmp_path}/data{pattern}")

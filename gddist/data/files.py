@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -56,10 +57,12 @@ def _list(url: str) -> list[DataFile]:
         return [_data_file(url, root, fs.info(root), root)]
     if glob.has_magic(root) and not fs.isdir(root):
         root, pattern = _split_glob(fs, root)
-        matches = fs.glob(f"{glob.escape(root)}/{pattern}", detail=True, **_strictly(fs, root))
+        _check_folders(fs, root, pattern)
+        matches = fs.glob(f"{glob.escape(root)}/{pattern}", detail=True)
         infos = _expand(fs, {path: info for path, info in matches.items() if not _is_hidden(path, root)})
     else:
-        infos = _expand(fs, fs.find(root, detail=True, **_strictly(fs, root)))
+        _check_folders(fs, root)
+        infos = _expand(fs, fs.find(root, detail=True))
         _refuse_table_formats(url, root, infos)
     job, log = ({posixpath.dirname(p) for p in infos if p.endswith(f"/{name}")} for name in _RUN_FOLDER_FILES)
     run_folders = job & log
@@ -78,14 +81,13 @@ def _split_glob(fs: Any, path: str) -> tuple[str, str]:
     return folder, path[len(folder) :].lstrip("/")
 
 
-def _strictly(fs: Any, folder: str) -> dict[str, Any]:
-    """By default a folder that can't be read would be passed over, and its rows with it."""
-
-    def refuse(error: OSError) -> None:
-        if isinstance(error, PermissionError) and not _is_hidden(str(error.filename), folder):
-            raise InvalidInput(f"Can't read the folder {error.filename}: {error.strerror}.")
-
-    return {"on_error": refuse} if "file" in fs.protocol else {}
+def _check_folders(fs: Any, root: str, pattern: str = "**/*") -> None:
+    """A listing passes over a folder that it can't read, and its rows would be left out without a word."""
+    parts = pattern.split("/") if "file" in fs.protocol else []
+    for depth in range(len(parts)):
+        for folder in glob.glob("/".join([glob.escape(root), *parts[:depth], ""]), recursive=True):
+            if not _is_hidden(folder, root) and not os.access(folder, os.R_OK | os.X_OK):
+                raise InvalidInput(f"Can't read the folder {folder.rstrip('/')}: permission denied.")
 
 
 def _expand(fs: Any, infos: dict[str, Any]) -> dict[str, Any]:
@@ -94,7 +96,8 @@ def _expand(fs: Any, infos: dict[str, Any]) -> dict[str, Any]:
     for path, info in infos.items():
         target = fs.info(path) if info.get("islink") else info
         if target["type"] == "directory":
-            files |= _expand(fs, fs.find(path, detail=True, **_strictly(fs, path)))
+            _check_folders(fs, path)
+            files |= _expand(fs, fs.find(path, detail=True))
         elif target["type"] == "file":
             files[path] = target
     return files
