@@ -14,6 +14,7 @@ from gddist.fitting import Fitting
 from gddist.job import yaml_text
 from gddist.job.rules import applicable_settings
 from gddist.job.schema import Job
+from gddist.model.ahead import compile_ahead
 from gddist.model.objective import Rows
 from gddist.notices import plural
 from gddist.optim import RAISABLE
@@ -72,6 +73,7 @@ class Training:
         with journal.phase("plan"):
             plan = data.plan(team, job)
             check_inputs(journal.attempt.folder, plan.versions)
+            team.each(compile_ahead, job.model.objective_loss)
         catalog, early = plan.catalog, None
         with journal.phase("load", f"{plural(catalog.rows, 'row')} in {plural(len(catalog.footers), 'file')}"):
             if not checkpoint and head_start.allowed(job, plan):

@@ -21,7 +21,7 @@ def _table() -> pa.Table:
     return pa.table(
         {
             "target": random.integers(1, 3, _ROWS),  # every loss accepts 1 and 2
-            "number": random.normal(size=_ROWS),
+            "number": pa.array(random.normal(size=_ROWS), mask=np.arange(_ROWS) == 0),
             "level": random.choice(["a", "b", "c"], _ROWS),
             "hashed": random.choice(["d", "e", "f"], _ROWS),
             "row": np.arange(_ROWS),

@@ -30,7 +30,7 @@ class Draft:
     single_slots: Ints
     doubles: Reals
     double_slots: Ints
-    gapped_slots: list[int]
+    has_gaps: bool
     levels: dict[Term, Levels]
     multipliers: dict[Term, Floats]
     sparse: dict[Term, Ragged]
@@ -157,7 +157,7 @@ class Rows:
         return Draft(
             *stored(np.float32),
             *stored(np.float64),
-            features.gapped_slots if self._recipe.missing == "impute" else [],
+            features.has_gaps and self._recipe.missing == "impute",
             {term: levels if rows is None else levels.take(rows) for term, levels in features.levels.items()},
             {term: pick(values) for term, values in features.multipliers.items()},
             {term: ragged if rows is None else ragged.take(rows) for term, ragged in features.sparse.items()},

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from gddist.arrays import Floats, Ints
 from gddist.data.block import NO_VALUES, Block
 from gddist.data.draft import Draft
+from gddist.data.kernels.columns import fill_gaps
 from gddist.data.levels import TEXT, Levels, Vocabulary
 from gddist.data.numbers import Ragged
 from gddist.data.recipe import Recipe, Term
@@ -90,16 +91,15 @@ class Encoding:
 
     def finish(self, draft: Draft, counts: Counts | None = None) -> Block:
         """Takes over the draft's memory. Counts unseen levels in `counts`."""
-        for tiles, slots in ((draft.singles, draft.single_slots), (draft.doubles, draft.double_slots)):
-            for column in np.flatnonzero(np.isin(slots, draft.gapped_slots)) if draft.gapped_slots else ():
-                np.copyto(tiles[:, column], self.means[slots[column]], where=np.isnan(tiles[:, column]))
+        dense = draft.singles, draft.single_slots, draft.doubles, draft.double_slots
+        if draft.has_gaps:
+            fill_gaps(*dense, self.means)
         counts = Counter() if counts is None else counts
         level_slots = {term: self._level_slots(term, levels, counts) for term, levels in draft.levels.items()}
         indicators = [slots for term, slots in level_slots.items() if term.indicators]
         codes = np.stack(indicators, axis=1) if indicators else np.empty((draft.rows, 0), np.uint32)
         sparse = [Ragged(np.arange(draft.rows + 1), level_slots[term], x) for term, x in draft.multipliers.items()]
         sparse += [Ragged(r.starts, r.indices + self.spans[term].start, r.values) for term, r in draft.sparse.items()]
-        dense = draft.singles, draft.single_slots, draft.doubles, draft.double_slots
         return Block(*dense, codes, *_side_by_side(sparse), self._targets(draft), draft.weight, draft.offset)
 
     def _level_slots(self, term: Term, levels: Levels, counts: Counts) -> Ints:

@@ -45,7 +45,7 @@ class Features:
         self.multipliers: dict[Term, Floats] = {}  # the number in a number-by-category term
         self.sparse: dict[Term, Ragged] = {}
         self.missing: dict[tuple[str, str], Mask] = {}  # by the kind of notice it earns, and column
-        self.gapped_slots: list[int] = []
+        self.has_gaps = False  # in its dense columns
         self._add_plain_numbers()
         for term in recipe.other_terms:
             add: Callable[[Term], None] = self._add_vector if term.vector else self._add_product
@@ -68,10 +68,11 @@ class Features:
                 (records,) = table.select(chosen).combine_chunks().to_batches()
                 matrix = records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
                 self.dense.append((slots[chosen], matrix))
-                for n in np.flatnonzero(~np.isfinite(matrix).all(axis=1)):
+                with np.errstate(all="ignore"):  # a product is the quickest look at every value
+                    suspects = np.flatnonzero(~np.isfinite(matrix @ np.ones(matrix.shape[1], matrix.dtype)))
+                for n in suspects:
                     name = names[chosen[n]]
-                    self._note("imputed", name, finite_or_missing(self._batch, name, matrix[n]))
-                    self.gapped_slots.append(slots[chosen[n]])
+                    self.has_gaps |= self._note("imputed", name, finite_or_missing(self._batch, name, matrix[n]))
 
     def _add_product(self, term: Term) -> None:
         product = np.prod([self._filled(name) for name in term.numbers], axis=0)
@@ -128,7 +129,7 @@ class Features:
         if term.dense:
             slots = np.r_[self._recipe.dense_spans[term]]
             self.dense.append((slots, vectors.matrix(term.width)))
-            self.gapped_slots += list(slots) if gapped else []
+            self.has_gaps |= gapped
         else:
             ragged = vectors.ragged()
             self.sparse[term] = Ragged(ragged.starts, ragged.indices, np.nan_to_num(ragged.values))

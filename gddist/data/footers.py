@@ -2,7 +2,6 @@
 
 import base64
 import os
-import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from gddist.paths import filesystem, is_url, storage_errors
 from gddist.team import Workspace, share_out
 
 _KEPT_SHARE = 0.05  # of the worker's memory
+_BYTES_PER_COLUMN = 1_000  # of a parsed footer, for each row group
 _CONVERTERS = {"csv": "read_csv({!r})", "tsv": "read_table({!r})", "xlsx": "read_excel({!r})"}
 _CONVERTERS |= {"json": "read_json({!r})", "jsonl": "read_json({!r}, lines=True)"}
 
@@ -44,11 +44,8 @@ class Footer:
 
 class KeptFooters:
     def __init__(self) -> None:
-        self.pickles: dict[str, bytes] = {}
+        self.by_url: dict[str, pq.FileMetaData] = {}
         self.size = 0
-
-    def get(self, url: str) -> pq.FileMetaData | None:
-        return pickle.loads(self.pickles[url]) if url in self.pickles else None
 
 
 @contextmanager
@@ -102,8 +99,8 @@ def read_footers(workspace: Workspace, files: Sequence[DataFile], conditions: Se
                 groups = range(metadata.num_row_groups)
             schema = metadata.schema.to_arrow_schema()
         if kept.size < workspace.memory * _KEPT_SHARE:
-            kept.pickles[file.url] = pickle.dumps(metadata)
-            kept.size += len(kept.pickles[file.url])
+            kept.by_url[file.url] = metadata
+            kept.size += _BYTES_PER_COLUMN * metadata.num_columns * (metadata.num_row_groups + 1)
         if (key := schema.remove_metadata().serialize().to_pybytes()) not in schemas:
             schemas[key] = _file_schema(schema, metadata)
         rows = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))

@@ -182,7 +182,7 @@ def finish(workspace: Workspace, encoding: Encoding) -> tuple[int, int, float]:
     holding.hands = {False: by_block or hands, True: _dealt(workspace, sample)}
     holding.remote = any(held.blocks is None and held.source.reader.remote for held in shards)
     if all(held.blocks is not None for held in shards):
-        workspace.kept(KeptFooters).pickles.clear()
+        workspace.kept(KeptFooters).by_url.clear()
         pa.default_memory_pool().release_unused()
     sample_weight = sum(float(weights_or_ones(block.weight, block.rows).sum()) for block, _ in sample)
     told = [held for held in beyond if not held.source.deal or held.source.deal.tells_of(held.shard)]

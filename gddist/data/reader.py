@@ -23,16 +23,18 @@ from gddist.job.values import Condition
 from gddist.paths import filesystem, is_url
 
 _BLOCK_BYTES = 8 << 20
-_FEWEST_ROWS, _MOST_ROWS = TILE_ROWS, 1 << 17
+_WIDE_ROWS, _WIDE_BYTES, _MOST_ROWS = 1 << 12, 32 << 20, 1 << 17
 _READ_BUFFER = 1 << 16  # with a buffer, Arrow reads a page at a time instead of a whole column chunk
-_REMOTE_BUFFER = 1 << 20
+_REMOTE_BUFFER = _SMALL_CHUNK_BYTES = 1 << 20
 _SMALL_FILE_BYTES, _WHOLE_GROUP_BYTES = 1 << 20, 128 << 20
-_COLUMNS_AT_ONCE = 48
+_VALUES_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 18, 256
 _DICTIONARY_BYTES_PER_ROW = 4
 
 
 def batch_rows(row_bytes: int) -> int:
-    return min(max(_BLOCK_BYTES // row_bytes // TILE_ROWS * TILE_ROWS, _FEWEST_ROWS), _MOST_ROWS)
+    """Each column of a batch has its overhead, so wide rows get larger batches."""
+    rows = max(_BLOCK_BYTES // row_bytes, min(_WIDE_ROWS, _WIDE_BYTES // row_bytes))
+    return min(max(rows // TILE_ROWS, 1) * TILE_ROWS, _MOST_ROWS)
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Reader:
         pending: list[Batch] = []
         rows = 0
         for file, pieces in itertools.groupby(shard.pieces, lambda piece: piece.file):
-            for batch in self._read(file, list(pieces), footers.get(file.url)):
+            for batch in self._read(file, list(pieces), footers.by_url.get(file.url)):
                 if len(batch.row_ids):
                     pending.append(batch)
                 if (rows := rows + len(batch.row_ids)) * 2 >= self.batch_rows:
@@ -113,18 +115,18 @@ class Reader:
 
     def _decoded(self, parquet: pq.ParquetReader, piece: Piece, leaves: list[int]) -> Iterator[pa.Table]:
         rows = parquet.metadata.row_group(piece.group).num_rows
-        if len(leaves) <= _COLUMNS_AT_ONCE or rows * self.row_bytes > _WHOLE_GROUP_BYTES or 2 * piece.stop < rows:
-            step = -(-piece.stop // -(-piece.stop // self.batch_rows))
+        step = -(-piece.stop // -(-piece.stop // self.batch_rows))
+        if rows * self.row_bytes > _WHOLE_GROUP_BYTES or 2 * piece.stop < rows:
             batches = parquet.iter_batches(step, [piece.group], leaves, use_threads=False)
             yield from (pa.Table.from_batches([batch]) for batch in batches)
             return
-        # A decoder holds megabytes for each of its columns, so many columns are cheaper whole and a few at a time.
-        paths = parquet.column_paths
+        # A decoder holds megabytes for each of its columns, so they are cheaper whole and a few at a time.
+        paths, count = parquet.column_paths, min(max(_VALUES_AT_ONCE // rows, 1), _COLUMNS_AT_ONCE)
         columns = [list(run) for _, run in itertools.groupby(leaves, lambda n: paths[n][0])]
-        runs = (columns[first : first + _COLUMNS_AT_ONCE] for first in range(0, len(columns), _COLUMNS_AT_ONCE))
+        runs = (columns[first : first + count] for first in range(0, len(columns), count))
         parts = [parquet.read_row_groups([piece.group], list(itertools.chain(*run)), use_threads=False) for run in runs]
-        table = pa.table([c for part in parts for c in part.columns], [n for part in parts for n in part.column_names])
-        yield from (table.slice(first, self.batch_rows) for first in range(0, rows, self.batch_rows))
+        table = parts[0] if len(parts) == 1 else _side_by_side(parts)
+        yield from (table.slice(first, step) for first in range(0, rows, step))
 
     def _open(self, source: Any, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData) -> pq.ParquetReader:
         groups = [metadata.row_group(piece.group) for piece in pieces]
@@ -142,7 +144,7 @@ class Reader:
             group.total_byte_size < _WHOLE_GROUP_BYTES and 2 * piece.stop >= group.num_rows
             for group, piece in zip(groups, pieces, strict=True)
         )
-        buffered = not prefetch and file.size > _SMALL_FILE_BYTES
+        buffered = not prefetch and any(g.total_byte_size > _SMALL_CHUNK_BYTES * g.num_columns for g in groups)
         parquet = pq.ParquetReader()
         parquet.open(
             source, metadata=metadata, read_dictionary=compact, pre_buffer=prefetch,
@@ -174,3 +176,7 @@ class Reader:
             if stored != wanted and not (pa.types.is_dictionary(stored) and plain(stored) == wanted):
                 table = table.set_column(n, name, table[n].cast(wanted, safe=False))
         return replace(batch, table=table)
+
+
+def _side_by_side(parts: list[pa.Table]) -> pa.Table:
+    return pa.table([c for part in parts for c in part.columns], [n for part in parts for n in part.column_names])

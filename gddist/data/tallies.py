@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gddist.arrays import Floats, Ints, Keys, Reals
 from gddist.data.block import tiled
-from gddist.data.kernels.columns import add_moments
+from gddist.data.kernels.columns import add_moments, tally_levels
 from gddist.data.levels import Levels, keys_of
 
 T = TypeVar("T")
@@ -65,13 +65,11 @@ class LevelTally:
 
     @classmethod
     def of(cls, levels: Levels, weight: Floats, target: Floats) -> "LevelTally":
-        count, codes = len(levels.labels[0]), levels.codes.astype(np.intp)
-        rows = np.bincount(codes, minlength=count).astype(np.float64)
-        sums = np.bincount(codes, weight, count).astype(np.float64) if len(weight) else rows
-        used = np.flatnonzero(rows)
+        tallies = np.tile([0, 0, np.inf, -np.inf], (len(levels.labels[0]), 1))
+        tally_levels(levels.codes.astype(np.uint32), weight, target, tallies)
+        used = np.flatnonzero(tallies[:, 0])
         labels = tuple(texts.take(used) for texts in levels.labels)
-        least, greatest = _extremes(codes, count, target, target)
-        return cls(keys_of(labels), labels, rows[used], sums[used], least[used], greatest[used])
+        return cls(keys_of(labels), labels, *tallies[used].T)
 
     @classmethod
     def merged(cls, parts: Sequence["LevelTally"]) -> "LevelTally":

@@ -18,6 +18,7 @@ from gddist.team import Workspace, added
 Weighting = Literal["curvature", "expected curvature", "squared slope"]
 
 _CHUNK_VALUES, _LEAST_CHUNK_ROWS = 1 << 16, 512
+_Chunk = tuple[Floats, Floats, Floats]  # some rows' dense features, and their weights as in `_row_weights`
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,16 @@ class HessianPass:
     )  # by slot: what its squared feature adds to a row's chance of being sampled. None: all rows
     sample: bool
     weighting: Weighting = "curvature"
+
+    @property
+    def chunk_rows(self) -> int:
+        """Enough that their product outweighs adding it to the matrix."""
+        width = len(self.linear.centres) * self.linear.beta.shape[1]
+        return max(_CHUNK_VALUES // width, _LEAST_CHUNK_ROWS, min(4 * width, 64 * _CHUNK_VALUES // width))
+
+    @property
+    def sign(self) -> float:
+        return 1.0 if self.weighting == "squared slope" else -1.0
 
     def unpacked(self, sums: Floats) -> tuple[Floats, Floats]:
         """Views of the matrix (classes, classes, size, size) and the diagonal (classes, slots)."""
@@ -51,8 +62,15 @@ def second_order(workspace: Workspace, task: HessianPass) -> Floats | None:
 
     def add_up(blocks: Iterator[HeldBlock]) -> Floats:
         sums = np.zeros((classes * task.size) ** 2 + classes * slots * task.diagonal)
+        (halves, diagonal), pending = task.unpacked(sums), []
         for block in (block for block, held_out in blocks if not held_out):
-            _add_block(task, block, *task.unpacked(sums))
+            for chunk in _chunks(task, block, halves, diagonal):
+                pending.append(chunk)
+                if 2 * sum(len(dense) for dense, _, _ in pending) >= task.chunk_rows:
+                    _add_dense(task, pending, halves)
+                    pending = []
+        if pending:
+            _add_dense(task, pending, halves)
         return sums
 
     with np.errstate(all="ignore"):
@@ -75,7 +93,7 @@ def _row_weights(task: HessianPass, block: Block) -> tuple[Floats, Floats | None
     return weight * curvature * (1 - curvature), np.sqrt(weight) * curvature
 
 
-def _add_block(task: HessianPass, block: Block, halves: Floats, diagonal: Floats) -> None:
+def _chunks(task: HessianPass, block: Block, halves: Floats, diagonal: Floats) -> Iterator[_Chunk]:
     centres = task.linear.centres
     own, outer = _row_weights(task, block)
     for c in range(len(own) if task.diagonal else 0):
@@ -86,9 +104,8 @@ def _add_block(task: HessianPass, block: Block, halves: Floats, diagonal: Floats
     if task.inclusion is not None:
         rows, chances = _drawn(block, centres, task.inclusion, own.sum(axis=0))
         own, outer = own[:, rows] / chances, None if outer is None else outer[:, rows] / np.sqrt(chances)
-    step = max(_CHUNK_VALUES // (len(centres) * len(own)), _LEAST_CHUNK_ROWS, len(centres))
-    for chunk in (slice(first, first + step) for first in range(0, len(rows), step)):
-        _add_rows(task, block, rows[chunk], own[:, chunk], None if outer is None else outer[:, chunk], halves)
+    for chunk in (slice(first, first + task.chunk_rows) for first in range(0, len(rows), task.chunk_rows)):
+        yield _gathered(task, block, rows[chunk], own[:, chunk], None if outer is None else outer[:, chunk], halves)
 
 
 def _drawn(block: Block, centres: Floats, inclusion: Floats, curvature: Floats) -> tuple[Ints, Floats]:
@@ -101,20 +118,24 @@ def _drawn(block: Block, centres: Floats, inclusion: Floats, curvature: Floats) 
     return rows, np.minimum(chances[rows], 1.0)
 
 
-def _add_rows(task: HessianPass, block: Block, rows: Ints, own: Floats, outer: Floats | None, halves: Floats) -> None:
-    classes, count = len(own), len(task.linear.centres)
-    sign = 1.0 if task.weighting == "squared slope" else -1.0
-    dense = np.empty((len(rows), count))
+def _gathered(task: HessianPass, block: Block, rows: Ints, own: Floats, outer: Floats | None, halves: Floats) -> _Chunk:
+    """Adds the products that have a level in them, and leaves the dense ones."""
+    dense = np.empty((len(rows), len(task.linear.centres)))
     gather_dense(block, task.linear.centres, rows, dense)
-    if task.size > count:
-        for a, b in itertools.product(range(classes), repeat=2):
-            weights = own[a] if a == b or outer is None else sign * outer[a] * outer[b]
-            add_sparse_products(block, rows, dense, np.ascontiguousarray(weights), task.places, halves[a, b])
-    if outer is not None:
-        spread = (outer.T[:, :, None] * dense[:, None, :]).reshape(len(rows), -1)
+    for a, b in itertools.product(range(len(own)), repeat=2) if task.size > dense.shape[1] else ():
+        weights = own[a] if a == b or outer is None else task.sign * outer[a] * outer[b]
+        add_sparse_products(block, rows, dense, np.ascontiguousarray(weights), task.places, halves[a, b])
+    return dense, own.T, own.T[:, :0] if outer is None else outer.T
+
+
+def _add_dense(task: HessianPass, chunks: list[_Chunk], halves: Floats) -> None:
+    dense, own, outer = chunks[0] if len(chunks) == 1 else map(np.concatenate, zip(*chunks, strict=True))
+    classes, count = own.shape[1], dense.shape[1]
+    if classes > 1:
+        spread = (outer[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
         products = (spread.T @ spread).reshape(classes, count, classes, count).transpose(0, 2, 1, 3)
         products[np.diag_indices(classes)] = 0
-        halves[:, :, :count, :count] += sign / 2 * products
+        halves[:, :, :count, :count] += task.sign / 2 * products
     for c in range(classes):
-        scaled = np.multiply(dense, np.sqrt(own[c] / 2)[:, None], out=dense if classes == 1 else None)
+        scaled = np.multiply(dense, np.sqrt(own[:, c, None] / 2), out=dense if classes == 1 else None)
         halves[c, c, :count, :count] += scaled.T @ scaled

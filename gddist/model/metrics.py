@@ -8,16 +8,12 @@ import numpy as np
 from gddist.arrays import Floats
 from gddist.data.block import Block, weights_or_ones
 from gddist.data.holding import HeldBlock, over_blocks
+from gddist.model.kernels.ranking import BINS, add_ranks
 from gddist.model.links import mean_of
 from gddist.model.losses import Loss
 from gddist.model.passes import Linear, row_terms
 from gddist.team import Workspace
 
-# AUC's bins are float32 values of the score's distance from the constant model's, cut to 12 bits of mantissa.
-# So they are as fine for a model that barely tells rows apart as for one that is sure of them.
-_DROPPED_BITS = 11
-_NEAREST, _FARTHEST = (int(np.float32(2.0**power).view(np.int32)) >> _DROPPED_BITS for power in (-32, 12))
-_BINS = 2 * (_FARTHEST - _NEAREST + 1)
 _CHUNK_ROWS = 1 << 14
 
 
@@ -25,7 +21,7 @@ class Scores:
     def __init__(self, loss: Loss, constant: Floats) -> None:
         self._loss, self._constant = loss, constant
         self.sums: dict[str, float] = defaultdict(float)
-        self._histogram = np.zeros(2 * _BINS if loss.family.link == "logit" else 0)
+        self._histogram = np.zeros(2 * BINS if loss.family.link == "logit" else 0)
 
     def add(self, block: Block, linear: Linear) -> None:
         eta, weight = linear.predictors(block), weights_or_ones(block.weight, block.rows)
@@ -48,9 +44,7 @@ class Scores:
             yield "correct", eta.argmax(axis=0) == y
         elif link == "logit":
             yield "correct", (eta[0] > 0) == y
-            bits = (eta[0] - self._constant).astype(np.float32).view(np.int32)
-            size = ((bits & 0x7FFFFFFF) >> _DROPPED_BITS).clip(_NEAREST, _FARTHEST) - _NEAREST
-            np.add.at(self._histogram, 2 * (size ^ (bits >> 31)) + _BINS + y.astype(np.intp), weight)
+            add_ranks((eta[0] - self._constant).astype(np.float32).view(np.int32), y, weight, self._histogram)
         else:
             mean = mean_of(loss, eta)[0]
             squares = (y - mean) ** 2

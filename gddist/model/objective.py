@@ -15,11 +15,14 @@ from gddist.model.hessian import HessianPass, Weighting, second_order
 from gddist.model.losses import Loss
 from gddist.model.passes import Linear, first_order, unpacked
 from gddist.optim.objective import Hessian, Measured, Point
+from gddist.optim.spikes import PROBES
 from gddist.team import Team
 
 _EPSILON = sys.float_info.epsilon
 _PARTIAL_HEAD = 600  # coefficients in the dense part of a Hessian that can't hold them all
-_SKETCH_ROWS, _SKETCH_ROWS_PER_COEFFICIENT, _SKETCH_PRODUCTS = 100_000, 20, 4e9
+_MOST_SPIKED = 200_000  # coefficients
+_MOST_REFINED = 10**8  # values
+_SKETCH_ROWS, _SKETCH_PRODUCTS = 100_000, 4e9
 
 
 @dataclass
@@ -32,7 +35,10 @@ class Rows:
 
 
 class MeanLoss:
-    def __init__(self, rows: Rows, coordinates: Coordinates, loss: Loss, sample: bool = False) -> None:
+    def __init__(
+        self, rows: Rows, coordinates: Coordinates, loss: Loss, sample: bool = False, rows_per_coefficient: int = 20
+    ) -> None:
+        """`rows_per_coefficient`: the least that a sampled Hessian takes."""
         dataset = rows.dataset
         self._rows, self._coordinates, self._loss, self._sample = rows, coordinates, loss, sample
         self._count, self._weight = (
@@ -48,7 +54,10 @@ class MeanLoss:
         self.leeway = 1 / (loss.typical_slope * np.sqrt(self._count * self.mean_squares))
         self.balanced = coordinates.balanced
         self._head = self._head_slots()
-        self._sketch_rows, self.hessian_cost = self._size_up()
+        self._sketch_rows, self.hessian_cost = self._size_up(rows_per_coefficient)
+        self.needs_spikes = not len(self._head) and not loss.family.kinked and coordinates.size <= _MOST_SPIKED
+        self.hessian_cost += PROBES * self.needs_spikes
+        self.refinable = self._count * len(coordinates.centres) <= _MOST_REFINED
 
     def _count_pass(self) -> None:
         self.passes += 1
@@ -95,13 +104,13 @@ class MeanLoss:
                 head.append(others[(span.start <= others) & (others < span.stop)])
         return np.concatenate(head)
 
-    def _size_up(self) -> tuple[int, float]:
+    def _size_up(self, rows_per_coefficient: int) -> tuple[int, float]:
         """How many rows a sampled Hessian takes, and its cost in passes. Counts stand in for times, so runs repeat."""
         classes, terms = self._coordinates.classes, self._rows.dataset.encoding.recipe.terms
         dense, size = len(self._coordinates.centres), len(self._head) * classes
         entries: int = sum(term.stored_values or 1 for term in terms if not term.dense)
         affordable = min(_SKETCH_ROWS, int(_SKETCH_PRODUCTS / (dense * classes) ** 2))
-        rows = max(affordable, _SKETCH_ROWS_PER_COEFFICIENT * size)
+        rows = max(affordable, rows_per_coefficient * size)
         rows = self._count if self._count <= 2 * rows else rows
         # In nanoseconds, roughly.
         one_pass = 2e6 + self._count * classes * (2 + 0.15 * dense + entries)

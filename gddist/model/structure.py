@@ -18,6 +18,7 @@ from gddist.notices import Notice, plural
 
 _ALIASED = 1e-12  # the share of a column's variance that the others leave unexplained
 _INVOLVED = 1e-3
+_CLEARING_ROWS = 5  # for each coefficient
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def _aliased(rows: Rows, model: Model) -> Mask:
         return aliased
     point = (np.zeros(coordinates.size), 0.0)
     # Columns that are independent on some rows are independent on all, so most data is cleared by a sample.
-    gram = MeanLoss(rows, coordinates, Loss("squared"), sample=bool(dataset.sample_rows)).hessian(point)
+    gram = MeanLoss(rows, coordinates, Loss("squared"), bool(dataset.sample_rows), _CLEARING_ROWS).hessian(point)
     dependencies = _null_space(gram.matrix)
     if dependencies.size and (dataset.sample_rows or not gram.exact):
         dependencies = _null_space(MeanLoss(rows, coordinates, Loss("squared")).hessian(point, exact=True).matrix)

@@ -13,6 +13,8 @@ _DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its su
 _LEAST_CURVATURE = 1e-18
 _MOST_PAIRS, _PAIR_VALUES = 30, 20_000_000
 
+Pair = tuple[Floats, Floats, float]  # a step, its change in gradient, and their product
+
 
 class Factored:
     """Solves with a symmetric matrix, damped just enough to be positive definite."""
@@ -36,7 +38,7 @@ class Factored:
 
 @record("curvature")
 class Curvature(Stateful):
-    saved = ("complete", "exact", "_frozen", "diagonal", "head", "matrix", "pairs")
+    saved = ("complete", "exact", "_frozen", "diagonal", "head", "matrix", "_spikes", "pairs")
 
     def __init__(self, hessian: Hessian, penalty: Penalty, frozen: Mask) -> None:
         """No step moves a `frozen` coordinate."""
@@ -47,7 +49,15 @@ class Curvature(Stateful):
         kept = np.flatnonzero(~frozen[hessian.head])
         self.head, self.matrix = hessian.head[kept], hessian.matrix[np.ix_(kept, kept)]
         np.fill_diagonal(self.matrix, self.diagonal[self.head])
-        self.pairs: list[tuple[Floats, Floats, float]] = []  # a step, its change in gradient, and their product
+        self.pairs: list[Pair] = []
+        self._spikes = [] if hessian.spikes is None else self._as_pairs(np.where(frozen, 0.0, hessian.spikes))
+
+    def _as_pairs(self, spikes: Floats) -> list[Pair]:
+        """Steps along the directions that the spikes only stretch, from which BFGS learns them exactly."""
+        root = np.sqrt(self.diagonal)
+        _, sizes, directions = np.linalg.svd(spikes / root, full_matrices=False)
+        stretches = (1 + sizes**2).tolist()
+        return [(way / root, by * way * root, by) for by, way in zip(stretches, directions, strict=True)]
 
     @cached_property
     def _factored(self) -> Factored:
@@ -73,24 +83,26 @@ class Curvature(Stateful):
         if self.complete or not self.pairs:
             return 1.0
         _, change, product = self.pairs[-1]
-        return product / float(change @ self._base_solve(change))
+        return product / float(change @ self._two_loops(change, self._spikes, 1.0))
 
     def solve(self, gradient: Floats) -> Floats:
-        """L-BFGS's two loops."""
+        return self._two_loops(gradient, self._spikes + self.pairs, self._stretch())
+
+    def _two_loops(self, gradient: Floats, pairs: list[Pair], stretch: float) -> Floats:
         vector, weights = gradient.copy(), []
-        for step, change, product in reversed(self.pairs):
+        for step, change, product in reversed(pairs):
             weights.append(step @ vector / product)
             vector -= weights[-1] * change
-        vector = self._stretch() * self._base_solve(vector)
-        for (step, change, product), weight in zip(self.pairs, reversed(weights), strict=True):
+        vector = stretch * self._base_solve(vector)
+        for (step, change, product), weight in zip(pairs, reversed(weights), strict=True):
             vector += (weight - change @ vector / product) * step
         return vector
 
     def unrolled(self) -> tuple[float, Floats, Floats]:
         """The same model as size · base + factorsᵀ · diag(signs) · factors."""
-        size = 1 / self._stretch()
-        factors, signs = np.zeros((2 * len(self.pairs), len(self.diagonal))), np.tile([1.0, -1.0], len(self.pairs))
-        for n, (step, change, product) in enumerate(self.pairs):
+        size, pairs = 1 / self._stretch(), self._spikes + self.pairs
+        factors, signs = np.zeros((2 * len(pairs), len(self.diagonal))), np.tile([1.0, -1.0], len(pairs))
+        for n, (step, change, product) in enumerate(pairs):
             pushed = size * self.base_times(step) + (signs[: 2 * n] * (factors[: 2 * n] @ step)) @ factors[: 2 * n]
             if (along := step @ pushed) > 0:
                 factors[2 * n], factors[2 * n + 1] = change / np.sqrt(product), pushed / np.sqrt(along)

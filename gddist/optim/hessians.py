@@ -3,6 +3,7 @@
 import numpy as np
 
 from gddist.optim.objective import Hessian, Objective, Point
+from gddist.optim.spikes import with_spikes
 from gddist.optim.state import Stateful
 
 _WORTH_SHARING = 1.5  # passes
@@ -27,5 +28,7 @@ class Hessians(Stateful):
             if (here or shared) and (hessian.exact or not exact):
                 return hessian, here
         hessian = objective.hessian(point, exact)
+        if objective.needs_spikes:
+            hessian = with_spikes(objective, point, hessian)
         self._last = objective.passes, point, hessian
         return hessian, True

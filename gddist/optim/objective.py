@@ -32,6 +32,7 @@ class Hessian(NamedTuple):
     matrix: Floats
     diagonal: Floats
     exact: bool  # from all rows, not a weighted sample of them
+    spikes: Floats | None = None  # with no `head`: rows whose outer products add to the diagonal
 
     @property
     def complete(self) -> bool:
@@ -41,9 +42,11 @@ class Hessian(NamedTuple):
 class Objective(Protocol):
     mean_squares: Floats  # of each coordinate's feature
     constant_curvature: bool
+    refinable: bool  # whether passes are cheap enough to spend on digits beyond the tolerance
     least_width: float | None  # None: the loss is smooth
     leeway: Floats  # about each coordinate's standard error, per unit of a kinked loss
     hessian_cost: float  # in passes
+    needs_spikes: bool  # whether its dense columns are too many for a Hessian to hold
 
     @property
     def passes(self) -> int: ...

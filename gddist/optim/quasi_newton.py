@@ -94,6 +94,7 @@ class QuasiNewton(Stateful):
         # A cost within 1e-10 of its minimum fixes only five digits of a coefficient. Least squares can have them all.
         refining = (
             self._objective.constant_curvature
+            and self._objective.refinable
             and self._curvature is not None
             and self._curvature.complete
             and self._yardstick.tolerance <= 1e-10

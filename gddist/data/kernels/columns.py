@@ -50,3 +50,28 @@ def add_moments(singles: Reals, doubles: Reals, weight: Floats, sums: Floats) ->
     """`sums` has a row for each single column, then one for each double column."""
     _add_moments(singles, len(weight), weight, sums)
     _add_moments(doubles, len(weight), weight, sums[singles.shape[1] :])
+
+
+@inlined
+def _fill_gaps(tiles: Reals, slots: Ints, means: Floats) -> None:
+    for tile in range(len(tiles)):
+        for j in range(len(slots)):
+            x, mean = tiles[tile, j], means[slots[j]]
+            for i in range(TILE_ROWS):
+                x[i] = x[i] if x[i] == x[i] else mean
+
+
+@kernel
+def fill_gaps(singles: Reals, single_slots: Ints, doubles: Reals, double_slots: Ints, means: Floats) -> None:
+    _fill_gaps(singles, single_slots, means)
+    _fill_gaps(doubles, double_slots, means)
+
+
+@kernel
+def tally_levels(codes: Ints, weight: Floats, target: Floats, tallies: Floats) -> None:
+    """Each level's row of `tallies` is its count, weight, and least and greatest target."""
+    for i in range(len(codes)):
+        tally = tallies[codes[i]]
+        tally[0] += 1.0
+        tally[1] += weight[i] if len(weight) else 1.0
+        tally[2], tally[3] = min(tally[2], target[i]), max(tally[3], target[i])
