@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import inner, service, streaming, verdicts
+from benchmarks import inner, scale, service, streaming, verdicts
 from benchmarks.processes import FITS, Bench
 
 CASES = {case: functools.partial(Bench.fit, case=case) for case in FITS}
@@ -15,6 +15,7 @@ CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny
 CASES |= {"sgd": streaming.sgd, "sgd-rows": streaming.rows_per_second, "memory": streaming.memory}
 CASES |= {"sweep": streaming.sweep, "verdicts": verdicts.verdicts}
 CASES |= {"many-jobs": service.many_jobs, "checkpoints": service.checkpoints, "list": service.listing}
+CASES |= {"rows": scale.rows, "cores": scale.cores, "cluster": scale.cluster, "floors": scale.floors}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Times gddist and its peers, and prints a table.")
 parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")

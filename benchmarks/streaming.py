@@ -1,8 +1,10 @@
 """SGD, data beyond memory, and the learning-rate sweep."""
 
 import json
+import math
 import os
 import statistics
+import sys
 import time
 from pathlib import Path
 
@@ -16,12 +18,25 @@ from benchmarks.processes import timed
 
 LOGISTIC, SMALL_MEMORY = {"loss": "logistic"}, {"memory": "800MB"}
 _CACHED_ROWS = 1_000_000
+_TIME_TO_MODEL = """
+import sys, time, gddist, gddist.process, gddist.progress
+class Clock(gddist.progress.Progress):
+    def iteration(self, *_): self.last = time.time()
+with gddist.process.as_command():
+    print(gddist.submit(sys.argv[1], progress=(clock := Clock())).summary["cost"], time.time() - clock.last)
+"""
 
 
 def sgd(bench):
     best = json.loads(timed(bench.submit(bench.job("tall", LOGISTIC)))[2])["cost"]
     job = bench.job("tall", LOGISTIC, optimizer={"method": "sgd"})
     bench.against("sgd to a 1e-4 gap", job, ["scikit-learn SGD", "dask-ml Incremental"], within=1e-4, best=best)
+    reached = []
+    for _ in range(bench.repeats):
+        seconds, _, output = timed([sys.executable, "-c", _TIME_TO_MODEL, bench.saved(job)])
+        cost, checking = map(float, output.split())
+        reached.append(seconds - checking if cost / best - 1 < 1e-4 else math.inf)
+    print(f"| sgd to a 1e-4 gap | gddist has the model, not yet checked | {statistics.median(reached):.2f} s | | | |")
 
 
 def _vowpal_wabbit(bench, table):

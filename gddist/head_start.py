@@ -1,6 +1,5 @@
-"""Lets sgd learn from the start of the files while the rest of them load."""
+"""Lets sgd learn from the start of the files, before the rest of them are read."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -36,26 +35,18 @@ def allowed(job: Job, plan: data.Plan) -> bool:
     )
 
 
-def load_and_learn(
-    team: Team, second: Team, job: Job, plan: data.Plan, recorder: Recorder
-) -> tuple[data.Dataset, Fitting | None]:
-    """Loads all the rows onto `team`, while `second` makes one pass over a few."""
+def learn(team: Team, job: Job, plan: data.Plan, recorder: Recorder) -> Fitting | None:
+    """One pass over a few of the rows, on a team that is then given up."""
     count = int(min(plan.catalog.rows * _SHARE, _MOST_ROWS, _MOST_BYTES / plan.recipe.row_bytes))
     one_pass = job.model_copy(update={"stop": Stop(tolerance=0, max_passes=1, max_time=job.stop.max_time)})
     try:
-        rows = Rows(second, data.load(second, job, replace(plan, validation_catalog=None), only=count))
+        rows = Rows(team, data.load(team, job, replace(plan, validation_catalog=None), only=count))
         early = Fitting(rows, one_pass, None, recorder.started)
     except InvalidInput:  # they may all have one label, say. A real fault will show again
-        return data.load(team, job, plan), None
-    with ThreadPoolExecutor(1, "gddist-load") as pool:
-        loading = pool.submit(data.load, team, job, plan)
-        try:
-            early.run(recorder)
-            early.chosen()  # its exact cost is taken while its rows are still there
-            return loading.result(), early
-        except BaseException:
-            team.interrupt()
-            raise
+        return None
+    early.run(recorder)
+    early.chosen()  # its exact cost is taken while its rows are still there
+    return early
 
 
 def carry_on(early: Fitting, fitting: Fitting) -> bool:

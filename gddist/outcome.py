@@ -1,13 +1,12 @@
 """What a finished descent amounts to: the verdict, the model, its metrics, and their place in the summary."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gddist.arrays import Floats, Mask
+from gddist.arrays import Mask
 from gddist.data.dataset import Dataset
 from gddist.entries import Entry
 from gddist.fitting import Fitting
@@ -16,7 +15,7 @@ from gddist.model.coefficient_table import coefficients_csv
 from gddist.model.coordinates import Coordinates
 from gddist.model.fitted import FittedModel
 from gddist.model.inference import standard_errors
-from gddist.model.metrics import Scores, held_scores
+from gddist.model.metrics import held_scores
 from gddist.model.objective import Rows
 from gddist.notices import Notice
 from gddist.runs import store
@@ -83,7 +82,10 @@ def conclude(rows: Rows, fitting: Fitting, job: Job) -> Outcome:
     if diagnosis.verdict == "diverged":
         return Outcome(summary | {"passes": rows.passes})
     model = FittedModel(dataset.encoding, fitting.raw_coefficients(entry), fitting.constant.predictor)
-    training, validation = _scores(rows, fitting, saved.theta)
+    rows.passes += 1
+    scores = rows.team.total(held_scores, fitting.objective.linear(saved.theta), fitting.constant.predictor)
+    assert scores
+    training, validation = scores.training, scores.validation
     summary["metrics"] = training.metrics(dataset.exposure)
     summary["validation_metrics"] = validation.metrics(dataset.validation_exposure) if dataset.validation_rows else None
     summary["influential"] = _influential(dataset, model)
@@ -123,13 +125,6 @@ def _describe_entry(entry: Entry) -> dict[str, Any]:
         "checks": list(candidate.checks) or None,
         "nonzero": int(np.count_nonzero(saved.theta)),
     }
-
-
-def _scores(rows: Rows, fitting: Fitting, theta: Floats) -> tuple[Scores, Scores]:
-    rows.passes += 1
-    found = rows.team.each(held_scores, fitting.objective.linear(theta), fitting.constant.predictor)
-    training, validation = zip(*(pair for worker in found for pair in worker), strict=True)
-    return functools.reduce(Scores.absorb, training), functools.reduce(Scores.absorb, validation)
 
 
 def _influential(dataset: Dataset, model: FittedModel) -> list[dict[str, Any]]:

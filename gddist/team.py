@@ -4,19 +4,22 @@ import heapq
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, cast
 
 from gddist.errors import Stopped
 
-if TYPE_CHECKING:
-    from gddist.arrays import Floats
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Sum = TypeVar("Sum", bound="Addable")
 Work = TypeVar("Work", bound=Callable[..., Any])
 P = ParamSpec("P")
 
+_SCRATCH_BYTES = 4 << 20
 SETTING_UP: set[Callable[..., Any]] = set()
+
+
+class Addable(Protocol):
+    def __iadd__(self, other: Any, /) -> Any: ...
 
 
 class Workspace:
@@ -29,6 +32,8 @@ class Workspace:
         self._kept: dict[type, Any] = {}
         self._pool = ThreadPoolExecutor(max(threads - 1, 1), "gddist")
         self._closed = threading.Event()
+        # Once glibc has freed this much at a stroke, it keeps smaller scratch arrays, not faulting each in afresh.
+        bytes(_SCRATCH_BYTES)
 
     def kept(self, kind: type[Item]) -> Item:
         """This workspace's one instance of `kind`."""
@@ -96,8 +101,8 @@ class Team(Protocol):
         """Runs `work(workspace, shares[n], *args)` at seat n."""
 
     def total(
-        self, work: Callable[Concatenate[Workspace, P], "Floats | None"], *args: P.args, **kwargs: P.kwargs
-    ) -> "Floats | None":
+        self, work: Callable[Concatenate[Workspace, P], Sum | None], *args: P.args, **kwargs: P.kwargs
+    ) -> Sum | None:
         """The sum of `each`, in an order that only the layout decides."""
 
     def interrupt(self) -> None:
@@ -122,8 +127,8 @@ class Alone:
         return [work(self._workspace, shares[0], *args)]
 
     def total(
-        self, work: Callable[Concatenate[Workspace, P], "Floats | None"], *args: P.args, **kwargs: P.kwargs
-    ) -> "Floats | None":
+        self, work: Callable[Concatenate[Workspace, P], Sum | None], *args: P.args, **kwargs: P.kwargs
+    ) -> Sum | None:
         return work(self._workspace, *args, **kwargs)
 
 
@@ -133,15 +138,15 @@ def sets_up(work: Work) -> Work:
     return work
 
 
-def added(parts: Iterable["Floats | None"]) -> "Floats | None":
+def added(parts: Iterable[Sum | None]) -> Sum | None:
     """In order, into the first. None stands for no rows."""
-    total = None
+    total: Any = None
     for part in parts:
         if total is None:
             total = part
         elif part is not None:
             total += part
-    return total
+    return cast("Sum | None", total)
 
 
 def deal(items: Sequence[Item], size: Callable[[Item], float], hands: int) -> list[list[Item]]:

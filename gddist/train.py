@@ -74,15 +74,13 @@ class Training:
             plan = data.plan(team, job)
             check_inputs(journal.attempt.folder, plan.versions)
             team.each(compile_ahead, job.model.objective_loss)
-        catalog, early = plan.catalog, None
+        catalog, early, recorder = plan.catalog, None, None
+        if not checkpoint and head_start.allowed(job, plan):
+            with journal.phase("head start", "learning from the first rows"), self._team() as second:
+                early = head_start.learn(second, job, plan, recorder := Recorder(journal, self._log, None))
         with journal.phase("load", f"{plural(catalog.rows, 'row')} in {plural(len(catalog.footers), 'file')}"):
-            if not checkpoint and head_start.allowed(job, plan):
-                recorder = Recorder(journal, self._log, checkpoint)
-                with self._team() as second:
-                    dataset, early = head_start.load_and_learn(team, second, job, plan, recorder)
-            else:
-                dataset = data.load(team, job, plan)
-                recorder = Recorder(journal, self._log, checkpoint)
+            dataset = data.load(team, job, plan)
+        recorder = recorder or Recorder(journal, self._log, checkpoint)
         journal.notices(dataset.notices)
         with journal.phase("examine"):
             fitting = recorder.fitting = Fitting(Rows(team, dataset), job, earlier, recorder.started)

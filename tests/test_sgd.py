@@ -140,7 +140,7 @@ def test_learning_starts_before_the_rows_are_loaded(early, folder, tmp_path, mon
                 learning.set()
 
     def load(*args, only=0):
-        assert only or learning.wait(30)
+        assert only or learning.is_set()
         return usual(*args, only=only)
 
     monkeypatch.setattr(dataset, "load", load)

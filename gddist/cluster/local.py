@@ -51,6 +51,7 @@ def _started(settings: Cluster) -> LocalCluster:
     options: dict[str, Any] = {"processes": False, "protocol": "inproc://", "worker_class": _EmbeddedWorker}
     if settings.workers:
         options = {"processes": True, "protocol": "tls://", "host": _LOOPBACK, "security": True}
+        options["preload"] = ["gddist.process"]
     with _main_module_hidden(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP")  # Dask looks for a route that it won't use
         return LocalCluster(

@@ -16,6 +16,7 @@ from gddist.cluster.host import Host, ask
 
 BEAT_SECONDS = 0.25
 _BEATS_PER_LOOK = 4
+_PINGS_PER_SECOND = 100  # however large the cluster
 
 
 @dataclass(eq=False)
@@ -114,7 +115,7 @@ class Members:
             return member.gone or member.actor.status != "finished"
 
         while await self._answer(self._pinged(member), unless=dead):
-            await asyncio.sleep(BEAT_SECONDS * _BEATS_PER_LOOK)
+            await asyncio.sleep(max(BEAT_SECONDS * _BEATS_PER_LOOK, len(self.ready) / _PINGS_PER_SECOND))
 
     async def _pinged(self, member: Member) -> bool:
         await ask(self.send, member.address, member.key, "ping")

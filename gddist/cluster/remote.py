@@ -11,12 +11,11 @@ from typing import Any, Concatenate, NamedTuple
 from distributed import Client
 
 from gddist import environment
-from gddist.arrays import Floats
 from gddist.cluster.host import Call, Failure, Seat, Visit, branches, gathered, pass_on
 from gddist.cluster.members import BEAT_SECONDS, Member, Members
 from gddist.cluster.seating import seated
 from gddist.errors import ClusterLost, GddistError, Stopped, Unreachable
-from gddist.team import SETTING_UP, Layout, P, Result, Workspace
+from gddist.team import SETTING_UP, Layout, P, Result, Sum, Workspace
 
 _MOST_SETBACKS = 20  # in one call
 _WORKER_WAIT = 4  # times the timeout
@@ -100,15 +99,16 @@ class RemoteTeam:
         return self._done[number] == len(self._setup) if work in SETTING_UP else number not in results
 
     def total(
-        self, work: Callable[Concatenate[Workspace, P], Floats | None], *args: P.args, **kwargs: P.kwargs
-    ) -> Floats | None:
+        self, work: Callable[Concatenate[Workspace, P], Sum | None], *args: P.args, **kwargs: P.kwargs
+    ) -> Sum | None:
         pickled = _pickled(work, args, kwargs)
         for _ in range(_MOST_SETBACKS):
             if self._set_up():
                 visits = [self._visit(member, {s.number: () for s in held}) for member, held in self._held.items()]
                 calls = branches(Call(pickled, visits, self._tree))
                 if len(answers := self._exchange(calls)) == len(calls):
-                    return _unless_failed(gathered(answers, self._tree))[0, len(self._seats)]
+                    total: Sum | None = _unless_failed(gathered(answers, self._tree))[0, len(self._seats)]
+                    return total
         raise _too_many_losses()
 
     def _set_up(self) -> bool:

@@ -1,9 +1,10 @@
 """Adds seats' sums up a fixed tree, so that the total is the same to the last bit wherever the seats are."""
 
-from gddist.arrays import Floats
+from typing import Any
+
 from gddist.team import added
 
-Partial = dict[tuple[int, int], Floats | None]  # the sum over each range of seats
+Partial = dict[tuple[int, int], Any]  # the sum over each range of seats
 
 
 def fold(parts: Partial, low: int, high: int, stride: int) -> None:

@@ -13,7 +13,7 @@ INTERCEPT = 0
 NO_VALUES: Floats = np.empty(0)
 
 TILE_ROWS = 64  # a column of a tile fits in the vector registers, and a tile in a core's own cache
-_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
+_CACHE_LINE = 64
 
 
 class Block(NamedTuple):
@@ -49,14 +49,10 @@ def weights_or_ones(weight: Floats, rows: int) -> Floats:
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Like np.empty, but on a cache line, so that no vector load straddles two.
-
-    A large array starts on a huge page, which spares hundreds of page faults.
-    """
+    """Like np.empty, but on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    boundary = _HUGE_PAGE if size > 2 * _HUGE_PAGE else _CACHE_LINE
-    memory = np.empty(size + boundary, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % boundary)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def tiled(matrices: Sequence[Reals], rows: int, dtype: DTypeLike) -> Reals:

@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 HeldBlock = tuple[Block, bool]  # with whether its rows are validation rows
 
 _BUDGET_SHARE = 0.85
-_KERNEL_BYTES, _THREAD_BYTES = 150 << 20, 30 << 20  # what compiled code, and each reading thread, may yet need
+_KERNEL_BYTES, _BATCHES_IN_HAND = 150 << 20, 8  # what compiled code, and each thread, may yet need
 _ONE_THREAD_BYTES = 1 << 19  # below this, waking a thread takes longer than the work
 
 
@@ -117,7 +117,8 @@ def load(workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_str
     """Surveys the training and the validation rows. Every `sample_stride`th row also joins the sample, if not 0."""
     shards, source = share
     hands = deal([_HeldShard(workspace, source, shard) for shard in shards], _rows_of, workspace.threads)
-    process, budget = psutil.Process(), workspace.memory * _BUDGET_SHARE - _KERNEL_BYTES - _THREAD_BYTES * len(hands)
+    working = _KERNEL_BYTES + _BATCHES_IN_HAND * source.reader.batch_rows * source.reader.row_bytes * len(hands)
+    process, budget = psutil.Process(), workspace.memory * _BUDGET_SHARE - working
 
     def load_hand(hand: Iterator[_HeldShard]) -> tuple[Survey, Survey]:
         surveys = Survey(source.recipe), Survey(source.recipe)

@@ -124,9 +124,14 @@ class Reader:
         paths, count = parquet.column_paths, min(max(_VALUES_AT_ONCE // rows, 1), _COLUMNS_AT_ONCE)
         columns = [list(run) for _, run in itertools.groupby(leaves, lambda n: paths[n][0])]
         runs = (columns[first : first + count] for first in range(0, len(columns), count))
-        parts = [parquet.read_row_groups([piece.group], list(itertools.chain(*run)), use_threads=False) for run in runs]
-        table = parts[0] if len(parts) == 1 else _side_by_side(parts)
-        yield from (table.slice(first, step) for first in range(0, rows, step))
+        table = _side_by_side(
+            [parquet.read_row_groups([piece.group], list(itertools.chain(*run)), use_threads=False) for run in runs]
+        )
+        *firsts, last = range(0, piece.stop, step)
+        yield from (table.slice(first, step) for first in firsts)
+        if firsts:  # a copy, since the last batch is still in hand while the next group is decoded
+            table = table.take(np.arange(last, piece.stop))
+        yield table
 
     def _open(self, source: Any, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData) -> pq.ParquetReader:
         groups = [metadata.row_group(piece.group) for piece in pieces]
@@ -179,4 +184,6 @@ class Reader:
 
 
 def _side_by_side(parts: list[pa.Table]) -> pa.Table:
+    if len(parts) == 1:
+        return parts[0]
     return pa.table([c for part in parts for c in part.columns], [n for part in parts for n in part.column_names])

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import psutil
+import pyarrow as pa
+
 from gddist.data.catalog import Catalog
 from gddist.data.footers import KeptFooters
 from gddist.data.reader import Batch, Reader
@@ -17,6 +20,7 @@ Result = TypeVar("Result")
 ShardBatches = Iterator[tuple[Shard, Iterator[Batch]]]
 
 _AHEAD = 4  # batches
+_TIGHT = 0.9  # of the memory limit
 
 
 def scan(team: Team, catalog: Catalog, reader: Reader, work: Callable[..., Result], *args: Any) -> list[Result]:
@@ -49,7 +53,11 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def batches_of(workspace: Workspace, reader: Reader, shard: Shard) -> Iterator[Batch]:
-    return workspace.while_open(reader.batches(shard, workspace.kept(KeptFooters)))
+    process = psutil.Process()
+    for batch in workspace.while_open(reader.batches(shard, workspace.kept(KeptFooters))):
+        if process.memory_info().rss > _TIGHT * workspace.memory:  # Arrow holds on to what it has freed
+            pa.default_memory_pool().release_unused()
+        yield batch
 
 
 def all_batches(shards: ShardBatches) -> Iterator[Batch]:

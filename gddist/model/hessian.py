@@ -38,7 +38,7 @@ class HessianPass:
     def chunk_rows(self) -> int:
         """Enough that their product outweighs adding it to the matrix."""
         width = len(self.linear.centres) * self.linear.beta.shape[1]
-        return max(_CHUNK_VALUES // width, _LEAST_CHUNK_ROWS, min(4 * width, 64 * _CHUNK_VALUES // width))
+        return max(_CHUNK_VALUES // width, _LEAST_CHUNK_ROWS, min(2 * width, 32 * _CHUNK_VALUES // width))
 
     @property
     def sign(self) -> float:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gddist.model.kernels.ranking import BINS, add_ranks
 from gddist.model.links import mean_of
 from gddist.model.losses import Loss
 from gddist.model.passes import Linear, row_terms
-from gddist.team import Workspace
+from gddist.team import Workspace, added
 
 _CHUNK_ROWS = 1 << 14
 
@@ -21,11 +22,13 @@ class Scores:
     def __init__(self, loss: Loss, constant: Floats) -> None:
         self._loss, self._constant = loss, constant
         self.sums: dict[str, float] = defaultdict(float)
-        self._histogram = np.zeros(2 * BINS if loss.family.link == "logit" else 0)
+        self._histogram = np.zeros(0)  # megabytes, so only once there are rows
 
     def add(self, block: Block, linear: Linear) -> None:
         eta, weight = linear.predictors(block), weights_or_ones(block.weight, block.rows)
         self.sums["rows"] += block.rows
+        if self._loss.family.link == "logit" and not len(self._histogram):
+            self._histogram = np.zeros(2 * BINS)
         with np.errstate(all="ignore"):
             for chunk in (slice(first, first + _CHUNK_ROWS) for first in range(0, block.rows, _CHUNK_ROWS)):
                 arrays = np.ascontiguousarray(eta[:, chunk]), block.target[chunk], weight[chunk], block.offset[chunk]
@@ -63,7 +66,8 @@ class Scores:
     def absorb(self, other: "Scores") -> "Scores":
         for name, value in other.sums.items():
             self.sums[name] += value
-        self._histogram += other._histogram
+        if len(other._histogram):
+            self._histogram = self._histogram + other._histogram if len(self._histogram) else other._histogram
         return self
 
     def metrics(self, exposure: float = 0.0) -> dict[str, float]:
@@ -89,13 +93,20 @@ class Scores:
         return {"rows": int(sums["rows"])} | {name: float(value) for name, value in found.items()}
 
 
-def held_scores(workspace: Workspace, linear: Linear, constant: Floats) -> list[tuple[Scores, Scores]]:
-    """Of the training rows and the validation rows, from each thread."""
+@dataclass(frozen=True)
+class HeldScores:
+    training: Scores
+    validation: Scores
 
-    def score(blocks: Iterator[HeldBlock]) -> tuple[Scores, Scores]:
-        scores = Scores(linear.loss, constant), Scores(linear.loss, constant)
+    def __iadd__(self, other: "HeldScores") -> "HeldScores":
+        return HeldScores(self.training.absorb(other.training), self.validation.absorb(other.validation))
+
+
+def held_scores(workspace: Workspace, linear: Linear, constant: Floats) -> HeldScores | None:
+    def score(blocks: Iterator[HeldBlock]) -> HeldScores:
+        scores = HeldScores(Scores(linear.loss, constant), Scores(linear.loss, constant))
         for block, held_out in blocks:
-            scores[held_out].add(block, linear)
+            (scores.validation if held_out else scores.training).add(block, linear)
         return scores
 
-    return over_blocks(workspace, score)
+    return added(over_blocks(workspace, score))

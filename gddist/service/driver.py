@@ -11,6 +11,7 @@ from gddist.errors import Cancelled, ClusterLost, GddistError, InvalidInput, Sto
 from gddist.job import yaml_text
 from gddist.job.schema import Job
 from gddist.notices import plural
+from gddist.process import collecting_seldom
 from gddist.progress import Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
@@ -35,7 +36,7 @@ class Driver:
         """Records how the run ends. It then raises whatever ended it, unless that was a verdict or `cancel`."""
         journal = self._journal
         try:
-            with _signals_heard(journal):
+            with _signals_heard(journal), collecting_seldom():
                 with journal.beating(self._check_worker):
                     files = self._train(runs_to_wait_for)
                 self._end("succeeded" if files else "failed", files)

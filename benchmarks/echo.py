@@ -1,0 +1,5 @@
+"""Work for workers that imports nothing."""
+
+
+def echo(_, coefficients):
+    return coefficients.copy()
