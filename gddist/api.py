@@ -63,4 +63,4 @@ def _starter(
     if not client.scheduler:
         raise InvalidInput("The client is closed. Give a live one.")
     starter = Starter(progress or Progress(), detach, Access(client.security))
-    return starter, [*overrides, f"cluster.address={client.scheduler.address}"]
+    return starter, [*overrides, f"cluster={{address: {client.scheduler.address!r}}}"]

@@ -59,6 +59,7 @@ def so_far(fitting: Fitting) -> dict[str, Any]:
         "candidates": [_describe_entry(entry) for entry in entries],
         "iterations": leader.candidate.iterations,
         "cost": leader.saved.cost,
+        "passes": fitting.rows.passes,
         "learning_rate": leader.rate,
     }
 

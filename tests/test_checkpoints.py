@@ -28,6 +28,7 @@ DESCENTS = {
     "l1 path": ("poisson", PATH | {"l1": [0.001, 0.1]}),
     "smoothing": ("quantile", {}),
     "partial Hessian": ("multinomial", {"l2": 1e-3}),
+    "partial, with spikes": ("logistic", {"l2": 1e-3}),
     "lbfgs": ("gamma", {"method": "lbfgs"}),
     "gd sweep": ("logistic", PATH | {"method": "gd", "max_iterations": 40}),
     "gd rates": ("squared", {"method": "gd", "learning_rate": [0.1, 0.3, 9], "momentum": 0.5, "max_iterations": 60}),
@@ -57,8 +58,8 @@ class Notes(Observer):
 @pytest.mark.parametrize("name", DESCENTS)
 def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypatch, name):
     loss, settings = DESCENTS[name]
-    if name == "partial Hessian":
-        monkeypatch.setattr(limits, "DENSE_HESSIAN", 20)
+    if "partial" in name:
+        monkeypatch.setattr(limits, "DENSE_HESSIAN", 4 if "spikes" in name else 20)
     checked = load_job(
         job(
             folder(with_categories(table(loss, rows=5000), zone=300 if "partial" in name else 4)),

@@ -112,6 +112,9 @@ def test_a_newer_format_is_refused_clearly(fit):
     run.folder.write("model.json", b'{"format": 99}')
     with pytest.raises(gddist.InvalidInput, match="newer"):
         run.model.predict(table())
+    run.folder.write("summary.json", json.dumps(run.summary | {"format": 99}).encode())
+    with pytest.raises(gddist.InvalidInput, match="newer"):
+        gddist.Run.open("latest", Path(run.folder.url).parent)
 
 
 def test_a_failed_write_leaves_the_old_file_whole(fit, monkeypatch):

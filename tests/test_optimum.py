@@ -210,3 +210,17 @@ def test_a_path_saves_the_best_candidate_and_logs_all(fit):
     assert (run.summary["candidate"], run.summary["l1"]) == (best, strengths[best])
     assert run.model.predict(frame) == pytest.approx(alone[best].model.predict(frame), abs=1e-4)
     assert run.summary["passes"] < sum(one.summary["passes"] for one in alone) / 2
+
+
+@pytest.mark.parametrize(("loss", "penalty"), [("logistic", {}), ("poisson", {"l2": 1e-3}), ("squared", {"l1": 1e-3})])
+def test_correlated_columns_too_many_for_a_hessian_take_few_passes(fit, folder, monkeypatch, loss, penalty):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 3)) @ rng.normal(size=(3, 150)) + rng.normal(size=(4000, 150)) * rng.uniform(
+        0.05, 1, 150
+    )
+    data = folder(pd.DataFrame(x).add_prefix("x").assign(y=targets(loss, x @ rng.normal(0, 0.04, 150), rng)))
+    best = fit(data, loss, **penalty).summary["cost"]
+    monkeypatch.setattr("gddist.limits.DENSE_HESSIAN", 100)
+    summary = fit(data, loss, **penalty).summary
+    assert (summary["verdict"], summary["cost"]) == ("converged", pytest.approx(best, rel=1e-10))
+    assert summary["passes"] < 45

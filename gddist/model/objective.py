@@ -55,7 +55,9 @@ class MeanLoss:
         self.balanced = coordinates.balanced
         self._head = self._head_slots()
         self._sketch_rows, self.hessian_cost = self._size_up(rows_per_coefficient)
-        self.needs_spikes = not len(self._head) and not loss.family.kinked and coordinates.size <= _MOST_SPIKED
+        # Each class would need spikes of its own, which cost more than they save.
+        smooth_and_single = coordinates.classes == 1 and not loss.family.kinked
+        self.needs_spikes = smooth_and_single and not len(self._head) and coordinates.size <= _MOST_SPIKED
         self.hessian_cost += PROBES * self.needs_spikes
         self.refinable = self._count * len(coordinates.centres) <= _MOST_REFINED
 

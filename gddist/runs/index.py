@@ -47,21 +47,24 @@ def _ids(store: str) -> list[str]:
 
 
 def list_runs(store: str | None = None) -> list[dict[str, Any]]:
-    """Their summaries, the oldest first. Whatever else the store holds is passed over."""
+    """Their summaries, the oldest first. Whatever else the store holds is passed over.
+
+    A run that can't be read is an error, or `latest` would quietly mean an older one.
+    """
     store = default_store(store)
     (fs, root), ids, found = filesystem(store), _ids(store), []
     paths = [f"{root}/{run_id}/{SUMMARY}" for run_id in ids]
     with storage_errors("read", store):
         contents = fs.cat_ranges(paths, None, None, on_error="return") if paths else []
         for run_id, content in zip(ids, contents, strict=True):
-            if isinstance(content, FileNotFoundError | NotADirectoryError | PermissionError):
+            if isinstance(content, FileNotFoundError | NotADirectoryError) or run_id == "lost+found":
                 continue
             if isinstance(content, Exception):
                 raise content
-            with suppress(InvalidInput, KeyError):
-                summary = as_seen(parse_json(content, run_id), RunFolder(f"{store}/{run_id}"))
-                found.append((summary["started"], summary | {"run_id": run_id}))
-    return [summary for _, summary in sorted(found, key=lambda pair: pair[0])]
+            if b'"attempt"' in content:
+                folder = RunFolder(f"{store}/{run_id}")
+                found.append(as_seen(parse_json(content, f"{folder.url}/{SUMMARY}"), folder) | {"run_id": run_id})
+    return sorted(found, key=lambda summary: summary["started"])
 
 
 def find_run(run: str, store: str | None = None) -> RunFolder:

@@ -167,12 +167,12 @@ def _with_earlier_run_found(job: Job) -> Job:
 def _resumed_job(settings: dict[str, Any], overrides: Sequence[str]) -> Job:
     allowed = tuple(f"stop.{limit}" for limit in RAISABLE)
     keys = [text.partition("=")[0].strip() for text in overrides]
-    if refused := [key for key in keys if key not in allowed and not key.startswith("cluster.")]:
+    if refused := [key for key in keys if key not in allowed and not key.startswith("cluster")]:
         raise InvalidInput(
             f"--set {refused[0]}: a resume can change only cluster settings and {', '.join(allowed)}. "
             "For more, submit a job that starts from this run, with optimizer.init."
         )
     moved = settings["cluster"]["address"] and os.environ.get("DASK_SCHEDULER_ADDRESS")
-    if moved or any(key.startswith("cluster.") for key in keys):
+    if moved or any(key.startswith("cluster") for key in keys):
         settings = settings | {"cluster": {}}
     return load_job(settings, overrides)

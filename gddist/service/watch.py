@@ -1,12 +1,15 @@
 """Waits for a run, follows its log, and cancels it: all through the run store, so no cluster is needed."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 from gddist.paths import is_url
+from gddist.progress import Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt, Claim, latest_claim, request_cancel
+from gddist.runs.journal import Journal
 from gddist.runs.store import RunFolder
 
 POLL_SECONDS = 0.1
@@ -22,8 +25,7 @@ def _polls(folder: RunFolder) -> Iterator[dict[str, Any]]:
 
 
 def wait(folder: RunFolder) -> dict[str, Any]:
-    *_, summary = _polls(folder)
-    return summary
+    return deque(_polls(folder), maxlen=1)[0]
 
 
 def live_summary(folder: RunFolder, claim: Claim) -> dict[str, Any] | None:
@@ -56,8 +58,5 @@ def cancel(folder: RunFolder) -> dict[str, Any]:
         if summary and summary["state"] in status.LIVE:
             wait(folder)
         elif attempt := Attempt.claim(folder, claim.number + 1, claim.order):  # no driver is there to hear it
-            from gddist.progress import Progress
-            from gddist.runs.journal import Journal
-
             Journal(attempt, Progress()).end_unstarted("cancelled")
     return status.read_summary(folder)
