@@ -56,12 +56,19 @@ def _most_at_once(runs):
 
 
 def checkpoints(bench):
-    """The time inside checkpoints, log rows and heartbeats, since two whole runs differ by more than that anyway."""
+    """The time inside checkpoints and log rows, and the CPU time of heartbeats, which wait on a thread of their own."""
     hashed = {"hash": {f"c{j}": 1 << 19 for j in range(4)}}
-    limited = {"stop": {"tolerance": 0, "max_time": "60s"}}
+    limited = {"stop": {"tolerance": 0, "max_time": "20s"}}
     jobs = {
         "gd on tall": bench.job("tall", LOGISTIC, optimizer={"method": "gd"}, **limited),
         "1.2M coefficients": bench.job("many_levels", LOGISTIC | {"l2": 1e-6}, data=hashed),
+        "the same, by lbfgs": bench.job(
+            "many_levels",
+            LOGISTIC | {"l2": 1e-9},
+            data=hashed,
+            optimizer={"method": "lbfgs"},
+            stop={"tolerance": 0, "max_time": "45s"},
+        ),
         "wide": bench.job("wide", LOGISTIC),
     }
     for name, job in jobs.items():
@@ -69,20 +76,20 @@ def checkpoints(bench):
         with (
             _timing(Recorder, "checkpoint", spent),
             _timing(Recorder, "iteration", spent),
-            _timing(Journal, "publish", spent),
+            _timing(Journal, "publish", spent, time.thread_time),
         ):
             gddist.submit(job)
         seconds = time.perf_counter() - started
         _row("checkpoints and logs", name, f"{sum(spent):.2f} s of {seconds:.1f} s", f"{sum(spent) / seconds:.1%}")
 
 
-def _timing(kind, method, spent):
+def _timing(kind, method, spent, clock=time.perf_counter):
     usual = getattr(kind, method)
 
     def timed(*args):
-        started = time.perf_counter()
+        started = clock()
         usual(*args)
-        spent.append(time.perf_counter() - started)
+        spent.append(clock() - started)
 
     return mock.patch.object(kind, method, timed)
 

@@ -15,22 +15,28 @@ from gddist.runs.store import CHECKPOINT
 
 _FIRST_CHECKPOINT = 2.0  # seconds; a shorter run is quicker to repeat
 _MOST_SHARE = 0.015  # of the time, for checkpoints
+_SECONDS_PER_COEFFICIENT = 4e-7
 
 
 class Recorder(Observer):
-    fitting: Fitting | None = None  # None during a head start, which a resume would repeat
-
     def __init__(self, journal: Journal, log: CostLog, checkpoint: Checkpoint | None) -> None:
         self._journal, self._log, self._began = journal, log, time.perf_counter()
         self.started = self._began - (checkpoint.header["seconds"] if checkpoint else 0.0)
         self._due = self._began + min(_FIRST_CHECKPOINT, environment.checkpoint_seconds())
+        self._fitting: Fitting | None = None  # None during a head start, which a resume would repeat
+
+    def follow(self, fitting: Fitting) -> None:
+        """Later checkpoints are spaced by what the last one took. The first has only the model's size to go by."""
+        self._fitting = fitting
+        likely = _SECONDS_PER_COEFFICIENT * fitting.coordinates.size * len(fitting.problems)
+        self._due = max(self._due, self._began + likely / _MOST_SHARE)
 
     def iteration(self, candidate: Candidate[Any]) -> None:
         now, seconds = candidate.last, time.perf_counter() - self.started
         number, iteration, passes = (
             candidate.number,
             candidate.iterations,
-            self.fitting.rows.passes if self.fitting else 0,
+            self._fitting.rows.passes if self._fitting else 0,
         )
         self._log.add(iteration, number, now, passes, seconds)
         self._journal.iteration(number, iteration, now.logged_cost, now.validation_cost, passes, seconds)
@@ -48,7 +54,7 @@ class Recorder(Observer):
 
     def checkpoint(self) -> None:
         """A failed one leaves the one before in place, and the run goes on."""
-        if not (fitting := self.fitting):
+        if not (fitting := self._fitting):
             return
         journal, log, started = self._journal, self._log, time.perf_counter()
         segment, rows = log.next_segment(journal.attempt.number)

@@ -83,7 +83,7 @@ class Training:
         recorder = recorder or Recorder(journal, self._log, checkpoint)
         journal.notices(dataset.notices)
         with journal.phase("examine"):
-            fitting = recorder.fitting = Fitting(Rows(team, dataset), job, earlier, recorder.started)
+            recorder.follow(fitting := Fitting(Rows(team, dataset), job, earlier, recorder.started))
             if checkpoint:
                 fitting.restore(checkpoint.state())
                 journal.event(f"Resuming from iteration {checkpoint.header['progress']['iterations']:,}.")
