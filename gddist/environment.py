@@ -1,5 +1,6 @@
 """Settings of the service, as opposed to those of a job. Each has a row in docs/service.md."""
 
+import math
 import os
 
 from gddist.errors import InvalidInput
@@ -14,8 +15,9 @@ def _positive(variable: str, default: float) -> float:
     raise InvalidInput(f"{variable} should be a number above 0, not {os.environ[variable]!r}.")
 
 
-def max_jobs() -> float:
-    return _positive("GDDIST_MAX_JOBS", 2)
+def wait_at(place: int) -> int:
+    """How many runs must end before the one at this place in a queue, counted from 0, may start."""
+    return max(place + 1 - math.ceil(_positive("GDDIST_MAX_JOBS", 2)), 0)
 
 
 def timeout() -> float:

@@ -1,7 +1,6 @@
 """The queue of runs on a scheduler. A run's place is its client's, so it is given up however the run ends."""
 
 import hashlib
-import math
 import re
 import time
 from typing import Any
@@ -27,4 +26,4 @@ def runs_to_wait_for(own_client: str, dask_scheduler: Any) -> int:
     if own_client not in tickets:  # it is reconnecting
         return 1
     place = list(dict.fromkeys(tickets.values())).index(tickets[own_client])
-    return max(place + 1 - math.ceil(environment.max_jobs()), 0)
+    return environment.wait_at(place)

@@ -85,10 +85,6 @@ class Journal:
         for progress in self._audience:
             progress.event(text)
 
-    def log(self, text: str) -> None:
-        """For what the terminal shows in its own way."""
-        self._audience[1].event(text)
-
     def iteration(
         self, candidate: int, iteration: int, cost: float, held_out: float, passes: int, seconds: float
     ) -> None:
@@ -130,9 +126,15 @@ class Journal:
                     raise
                 time.sleep(pause)
 
+    def mark_ended(self, state: str) -> None:
+        """The terminal shows the end in its own way, so only the log is told."""
+        self.update({"state": state, "phase": None, "ended": status.now()})
+        reason = self._summary["error"] or self._summary["evidence"] or "it can be resumed."
+        self._audience[1].event(f"{state}: {reason}")
+
     def end_unstarted(self, state: str, error: str | None = None) -> None:
-        self.update({"state": state, "phase": None, "error": error, "ended": status.now()})
-        self.log(f"{state}: {error or 'it can be resumed.'}")
+        self.update({"error": error})
+        self.mark_ended(state)
         self.insist({})
 
     @contextmanager

@@ -1,6 +1,5 @@
 """Drivers that outlive their submitter: a process of their own, or a task on the scheduler's workers."""
 
-import math
 import os
 import subprocess
 import sys
@@ -45,7 +44,7 @@ def _processes_to_wait_for(store: str) -> int:
         and process.info["status"] != psutil.STATUS_STOPPED
     ]
     place = [pid for _, pid in sorted(found)].index(os.getpid())
-    return max(place + 1 - math.ceil(environment.max_jobs()), 0)
+    return environment.wait_at(place)
 
 
 def drive_as_process(url: str, handed_over: int) -> None:

@@ -114,9 +114,8 @@ class Driver:
         from gddist.runs.cost_log import parquet_bytes, read_costs
 
         journal = self._journal
-        journal.update({"state": state, "phase": None, "ended": status.now()})
+        journal.mark_ended(state)
         summary = journal.summary
-        journal.log(f"{state}: {summary['error'] or summary['evidence'] or 'it can be resumed.'}")
         trained = "candidates" in summary
         costs, shown = (self._log.table(), summary) if self._log and trained else read_costs(self._folder, summary)
         files = files | {store.COSTS: parquet_bytes(costs), store.REPORT: render_report(self._folder, shown, costs)}
