@@ -3,9 +3,12 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,13 +24,28 @@ _ANY_ORDER = _EXACT | {"fastmath": {"contract", "reassoc", "nsz"}}
 
 def _named(function: Function, variant: str) -> Function:
     # Processes that cache two signatures under one name at once can swap their files. So: one name, one signature.
-    function.__qualname__ = f"{function.__name__}_{variant}{_SOURCE_DIGEST:08x}"
-    return function
+    named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    named.__qualname__ = f"{function.__name__}_{variant}{_SOURCE_DIGEST:08x}"
+    return cast(Function, named)
+
+
+def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
+    compiled._cache = FunctionCache(function)
+    # Numba would first import and register all of its compiler, which takes longer than a small job does.
+    compiled._cache.load_overload = compiled._cache._load_overload
+    return compiled
 
 
 def kernel(function: Function, variant: str = "") -> Function:
     """An entry point, always called with the same types. Its sums may be reordered, which lets them vectorise."""
-    return cast(Function, numba.njit(nogil=True, cache=True, **_ANY_ORDER)(_named(function, variant)))
+    named = _named(function, variant)
+    return cast(Function, _cached(numba.njit(nogil=True, **_ANY_ORDER)(named), named))
+
+
+def for_each_float(function: Function) -> Function:
+    """A kernel whose first argument is float32 or float64. Each is compiled only if it is met."""
+    kernels = {size: kernel(function, f"float{8 * size}") for size in (4, 8)}
+    return cast(Function, lambda values, *others: kernels[values.itemsize](values, *others))
 
 
 def inlined(function: Function) -> Function:
@@ -42,4 +60,6 @@ def scalar(function: Function) -> Function:
 
 def callback(function: Callable[..., None], signature: Any, variant: str) -> Any:
     """A function that kernels call by its `address`, so that they are compiled once for all such functions."""
-    return numba.cfunc(signature, cache=True, **_EXACT)(_named(function, variant))
+    named = _named(function, variant)
+    (compiled := _cached(CFunc(named, (signature.args, signature.return_type), {}, _EXACT), named)).compile()
+    return compiled

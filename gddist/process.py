@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 import threading
@@ -22,6 +23,7 @@ class _WithoutPandas:
 
 def _take_over() -> None:
     gc.set_threshold(_SELDOM)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # gddist uses no more, and each would spin as it starts
     sys.meta_path.insert(0, _WithoutPandas())
 
 

@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from gddist import notices
 from gddist.cluster.connect import connect
+from gddist.data.batch import Batch
 from gddist.data.catalog import Catalog, open_catalog
 from gddist.data.draft import Rows
-from gddist.data.reader import Batch, Reader
+from gddist.data.reader import Reader
 from gddist.data.roles import check_kinds
 from gddist.data.scan import ShardBatches, all_batches, scan
 from gddist.errors import InvalidInput, listing
@@ -56,7 +57,7 @@ def evaluate(
     recipe = model.encoding.recipe
     conditions = recipe.filter if conditions is None else conditions
     with _opened(model, paths, cluster, conditions, labelled=True) as (team, catalog):
-        reader = Reader.of(catalog, recipe.columns(), conditions, recipe.row_bytes)
+        reader = Reader.of_model(catalog, recipe, recipe.other_columns(), conditions)
         parts = scan(team, catalog, reader, _score, model)
     if not any(scores.sums for scores, *_ in parts):
         hint = f" The filter is {[list(c) for c in conditions]}; --filter '[]' turns it off." if conditions else ""
@@ -95,7 +96,7 @@ def predict(
         if any(url.startswith(f"{output}/") for url in catalog.urls):
             raise InvalidInput(f"--output {output} holds the input. Choose another folder.")
         catalog.require(keep, "--keep")
-        reader = Reader.of(catalog, [*keep, *recipe.columns(labelled=False)], (), recipe.row_bytes)
+        reader = Reader.of_model(catalog, recipe, [*keep, *recipe.other_columns(labelled=False)], ())
         schema = pa.schema([*((name, reader.types[name]) for name in keep), *model.output_schema()])
         with staged(output, overwrite) as folder:
             counts = scan(team, catalog, reader, _write_predictions, model, schema, keep, folder)

@@ -1,7 +1,6 @@
 """The numeric form of some rows, as the kernels read it."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,19 +52,6 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
-
-
-def tiled(matrices: Sequence[Reals], rows: int, dtype: DTypeLike) -> Reals:
-    """(columns, rows) matrices cut into tiles, each stored column by column. The last is padded with zeros."""
-    whole, rest = divmod(rows, TILE_ROWS)
-    tiles = aligned((whole + bool(rest), sum(map(len, matrices)), TILE_ROWS), dtype)
-    tiles[whole:] = 0
-    first = 0
-    for matrix in matrices:
-        columns = tiles[:, first : (first := first + len(matrix))]
-        columns[:whole] = matrix[:, : rows - rest].reshape(len(matrix), whole, TILE_ROWS).transpose(1, 0, 2)
-        columns[whole:, :, :rest] = matrix[:, rows - rest :]
-    return tiles
 
 
 def ragged_take(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:

@@ -90,7 +90,7 @@ def load(team: Team, job: Job, planned: Plan, only: int = 0) -> Dataset:
     lanes *= job.optimizer.method == "sgd"
     for files in filter(None, (catalog, planned.validation_catalog)):
         split = job.data.validation if files is catalog else None
-        reader = Reader.of(files, recipe.columns(validation=split), recipe.filter, recipe.row_bytes)
+        reader = Reader.of_model(files, recipe, recipe.other_columns(validation=split), recipe.filter)
         source = holding.Source(reader, recipe, split, job.optimizer.seed, all_held_out=files is not catalog)
         if lanes:
             shards = leading_shards(files, only) if only else cut_shards(files, recipe.row_bytes, threads=1)

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from gddist.arrays import Floats, Ints, Mask, Reals
 from gddist.data import filters
-from gddist.data.block import NO_VALUES, tiled
+from gddist.data.batch import Batch
+from gddist.data.block import NO_VALUES
 from gddist.data.features import Features, column_of, finite_or_missing, levels_of, refuse_any
 from gddist.data.levels import Levels, keys_of, uniform
 from gddist.data.numbers import Ragged, doubles
-from gddist.data.reader import Batch
 from gddist.data.recipe import Recipe, Term
 from gddist.job.schema import Validation
 from gddist.notices import Counts
@@ -66,14 +66,15 @@ class Rows:
 
     def _teaching(self, batch: Batch) -> Batch:
         recipe, target = self._recipe, column_of(batch, self._recipe.target)
-        unlabelled = np.asarray(pc.is_null(target, nan_is_null=True))
-        if recipe.missing == "error":
-            refuse_any(batch, unlabelled, recipe.target, _NO_MISSING)
-        self.counts["null_target", recipe.target] += int(unlabelled.sum())
-        batch = batch.where(~unlabelled)
+        if (nulls := pc.is_null(target, nan_is_null=True)).true_count:
+            unlabelled = np.asarray(nulls)
+            if recipe.missing == "error":
+                refuse_any(batch, unlabelled, recipe.target, _NO_MISSING)
+            self.counts["null_target", recipe.target] += nulls.true_count
+            batch = batch.where(~unlabelled)
         if recipe.weight:
             weightless = self._amounts(batch, recipe.weight) == 0
-            self.counts["zero_weight", recipe.weight] += int(weightless.sum())
+            self.counts["zero_weight", recipe.weight] += int(np.count_nonzero(weightless))
             batch = batch.where(~weightless)
         return batch
 
@@ -118,12 +119,14 @@ class Rows:
         return offset
 
     def _handle_missing(self, when_dropped: str) -> None:
-        for (kind, column), missing in self.features.missing.items():
-            if self._recipe.missing == "error":
-                refuse_any(self.batch, missing, column, _NO_MISSING)
-            if self._recipe.missing == "drop":
+        found, policy = self.features.missing, self._recipe.missing
+        if policy == "error" and found:
+            (_, column), missing = min(found.items(), key=lambda item: item[1].argmax())
+            refuse_any(self.batch, missing, column, _NO_MISSING)
+        for (kind, column), missing in found.items():
+            if policy == "drop":
                 self.usable &= ~missing
-            self.counts[when_dropped if self._recipe.missing == "drop" else kind, column] = int(missing.sum())
+            self.counts[when_dropped if policy == "drop" else kind, column] = int(np.count_nonzero(missing))
 
     def held_out(self, validation: Validation | None, seed: int) -> Mask:
         if validation and validation.where:
@@ -148,15 +151,8 @@ class Rows:
         def pick(values: Floats) -> Floats:
             return values if rows is None or not len(values) else values[rows]
 
-        def stored(dtype: type) -> tuple[Reals, Ints]:
-            parts = [part for part in features.dense if part[1].dtype == dtype]
-            matrices = [matrix if rows is None else _columns_at(matrix, rows) for _, matrix in parts]
-            slots = np.concatenate([np.empty(0, int), *(slots for slots, _ in parts)]).astype(np.uint32)
-            return tiled(matrices, int(chosen.sum()), dtype), slots
-
         return Draft(
-            *stored(np.float32),
-            *stored(np.float64),
+            *(features.tiles if rows is None else features.tiles.take(rows)).arrays,
             features.has_gaps and self._recipe.missing == "impute",
             {term: levels if rows is None else levels.take(rows) for term, levels in features.levels.items()},
             {term: pick(values) for term, values in features.multipliers.items()},
@@ -172,7 +168,3 @@ class Rows:
 
 
 _NO_MISSING = "data.missing is error: fill the value, or set it to impute or drop."
-
-
-def _columns_at(matrix: Reals, rows: Ints) -> Reals:
-    return matrix.take(rows, axis=1) if matrix.flags.c_contiguous else matrix.T.take(rows, axis=0).T

@@ -112,8 +112,9 @@ class Encoding:
     def _targets(self, draft: Draft) -> Floats:
         if not (draft.labels and self.labels):
             return draft.target
-        classes = self.labels.find(draft.labels.labels).astype(np.float64).take(draft.labels.codes, out=draft.target)
-        if classes.min() < 0:
+        places = self.labels.find(draft.labels.labels).astype(np.float64)
+        classes = places.take(draft.labels.codes, out=draft.target, mode="clip")  # the default mode copies
+        if places.min() < 0 and classes.min() < 0:
             raise self.unknown_label(draft.labels.labels[0][draft.labels.codes[classes.argmin()]].as_py())
         return classes
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from gddist.arrays import Floats, Ints, Mask, Reals
+from gddist.arrays import Floats, Mask, Reals
+from gddist.data.batch import Batch
 from gddist.data.levels import Levels
-from gddist.data.numbers import Ragged, Vectors, as_float, doubles, numbers
-from gddist.data.reader import Batch
+from gddist.data.numbers import Ragged, Vectors, doubles, numbers
 from gddist.data.recipe import Factor, Recipe, Term
+from gddist.data.tiles import Columns, Tiles, columns_of
 from gddist.errors import InvalidInput
 
-_FLOATS = (pa.float32(), pa.float64())
 _INFINITE = "Infinite values can't be used: replace them with null, or leave those rows out with data.filter."
 
 
@@ -21,18 +21,22 @@ def column_of(batch: Batch, name: str) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def refuse_any(batch: Batch, bad: Mask, name: str, mend: str) -> None:
-    if bad.any():
-        row = int(bad.argmax())
-        value = batch.table[name][row]
-        raise InvalidInput(
-            f"Column {name!r} is {value if value.is_valid else 'null'!s:.80} in {batch.place(row)}. {mend}"
-        )
+def refuse_any(batch: Batch, bad: Mask, name: str, mend: str, values: Reals | None = None) -> None:
+    if not bad.any():
+        return
+    row = int(bad.argmax())
+    if values is not None:
+        shown = values[row]
+    elif name in batch.table.column_names:
+        shown = value if (value := batch.table[name][row]).is_valid else "null"
+    else:
+        shown = "null or NaN"  # tiles don't tell them apart
+    raise InvalidInput(f"Column {name!r} is {shown!s:.80} in {batch.place(row)}. {mend}")
 
 
 def finite_or_missing(batch: Batch, name: str, values: Reals) -> Mask:
     """Refuses infinite values, and returns where values are missing."""
-    refuse_any(batch, np.isinf(values), name, _INFINITE)
+    refuse_any(batch, np.isinf(values), name, _INFINITE, values)
     return np.isnan(values)
 
 
@@ -40,44 +44,37 @@ class Features:
     def __init__(self, batch: Batch, recipe: Recipe) -> None:
         self._batch, self._recipe = batch, recipe
         self._factors: dict[Factor, Levels] = {}
-        self.dense: list[tuple[Ints, Reals]] = []  # slots, and their (columns, rows) matrix
+        self._dense: list[Columns] = []
         self.levels: dict[Term, Levels] = {}
         self.multipliers: dict[Term, Floats] = {}  # the number in a number-by-category term
         self.sparse: dict[Term, Ragged] = {}
         self.missing: dict[tuple[str, str], Mask] = {}  # by the kind of notice it earns, and column
         self.has_gaps = False  # in its dense columns
-        self._add_plain_numbers()
         for term in recipe.other_terms:
             add: Callable[[Term], None] = self._add_vector if term.vector else self._add_product
             add(term)
+        if not batch.tiles:
+            self._dense += columns_of(batch.table.select(list(recipe.plain_numbers)), recipe.plain_numbers)
+        self.tiles = batch.tiles or Tiles.of(len(batch.row_ids), self._dense)
+        self._dense.clear()
+        self._check_plain_numbers()
 
     def _note(self, kind: str, column: str, missing: Mask) -> bool:
         if found := bool(missing.any()):
             self.missing[kind, column] = missing
         return found
 
-    def _add_plain_numbers(self) -> None:
-        names = list(self._recipe.plain_numbers)
-        slots = np.array(list(self._recipe.plain_numbers.values()))
-        table = self._batch.table.select(names)
-        if any(type_ not in _FLOATS for type_ in table.schema.types):
-            table = pa.table([as_float(column_of(self._batch, name)) for name in names], names)
-        types = table.schema.types
-        for float_type in _FLOATS:
-            if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
-                (records,) = table.select(chosen).combine_chunks().to_batches()
-                matrix = records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-                self.dense.append((slots[chosen], matrix))
-                with np.errstate(all="ignore"):  # a product is the quickest look at every value
-                    suspects = np.flatnonzero(~np.isfinite(matrix @ np.ones(matrix.shape[1], matrix.dtype)))
-                for n in suspects:
-                    name = names[chosen[n]]
-                    self.has_gaps |= self._note("imputed", name, finite_or_missing(self._batch, name, matrix[n]))
+    def _check_plain_numbers(self) -> None:
+        doubtful = set(self.tiles.doubtful_slots())
+        for name, slot in self._recipe.plain_numbers.items() if doubtful else ():
+            if slot in doubtful:
+                missing = finite_or_missing(self._batch, name, self.tiles.column(slot))
+                self.has_gaps |= self._note("imputed", name, missing)
 
     def _add_product(self, term: Term) -> None:
         product = np.prod([self._filled(name) for name in term.numbers], axis=0)
         if not term.factors:
-            self.dense.append((np.array([self._recipe.dense_spans[term].start]), product[None]))
+            self._dense.append(Columns(np.array([self._recipe.dense_spans[term].start]), product[None]))
             return
         first, *second = map(self._factor, term.factors)
         self.levels[term] = first.crossed(*second) if second else first
@@ -128,7 +125,7 @@ class Features:
         gapped = self._note("imputed" if term.dense else "zero_filled", name, missing)
         if term.dense:
             slots = np.r_[self._recipe.dense_spans[term]]
-            self.dense.append((slots, vectors.matrix(term.width)))
+            self._dense.append(Columns(slots, vectors.matrix(term.width)))
             self.has_gaps |= gapped
         else:
             ragged = vectors.ragged()

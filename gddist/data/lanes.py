@@ -41,7 +41,7 @@ class Deal:
 
     def cut(self, shard: Shard, first_row_id: int, rows: Mask) -> tuple[Mask, Ints]:
         """This worker's among a batch's `rows`, and the lane of each of their tiles."""
-        count = int(rows.sum())
+        count = int(np.count_nonzero(rows))
         turns = first_row_id // TILE_ROWS + np.arange(-(-count // TILE_ROWS))
         lanes = self.family(shard)[0] + turns % self.family_size
         kept, mask = np.isin(lanes, self.own), rows.copy()

@@ -16,6 +16,7 @@ TEXT = pa.large_string()
 _NULL_KEY = 0
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _EXACT_INTEGERS = 2.0**63
+_DIRECT_RANGE = 256
 
 
 def mixed(keys: Keys) -> Keys:
@@ -70,6 +71,12 @@ class Levels:
 
     @classmethod
     def of(cls, column: pa.Array) -> "Levels":
+        if (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)) and not column.null_count:
+            values = column.to_numpy(zero_copy_only=False)
+            least, greatest = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+            if greatest - least < _DIRECT_RANGE:  # no hashing needed
+                labels = pa.array(np.array(range(least, greatest + 1), values.dtype))
+                return cls(values.astype(np.uint8) - np.uint8(least % _DIRECT_RANGE), (as_text(labels),))
         if not pa.types.is_dictionary(column.type):
             type_ = plain(column.type)
             hashable = pa.float32() if pa.types.is_float16(type_) else TEXT if pa.types.is_null(type_) else type_

@@ -1,58 +1,31 @@
-"""Streams a shard as Arrow tables of bounded size, with the same column types whichever file they come from."""
+"""Streams a shard as batches of bounded size, with the same column types whichever file they come from."""
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gddist.arrays import Ints, Mask
 from gddist.data import filters
-from gddist.data.block import TILE_ROWS
+from gddist.data.batch import Batch, batch_rows
 from gddist.data.catalog import Catalog
+from gddist.data.decoding import Decoder, typed
 from gddist.data.files import DataFile, version_of
 from gddist.data.footers import KeptFooters, opened
+from gddist.data.recipe import Recipe
 from gddist.data.shards import Piece, Shard
-from gddist.data.types import plain
+from gddist.data.tiles import FLOAT_TYPES, Columns, Tiles, columns_of, slots_by_type
 from gddist.errors import GddistError
 from gddist.job.values import Condition
 from gddist.paths import filesystem, is_url
 
-_BLOCK_BYTES = 8 << 20
-_WIDE_ROWS, _WIDE_BYTES, _MOST_ROWS = 1 << 12, 32 << 20, 1 << 17
-_READ_BUFFER = 1 << 16  # with a buffer, Arrow reads a page at a time instead of a whole column chunk
-_REMOTE_BUFFER = _SMALL_CHUNK_BYTES = 1 << 20
-_SMALL_FILE_BYTES, _WHOLE_GROUP_BYTES = 1 << 20, 128 << 20
-_VALUES_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 18, 256
-_DICTIONARY_BYTES_PER_ROW = 4
+Item = TypeVar("Item")
 
-
-def batch_rows(row_bytes: int) -> int:
-    """Each column of a batch has its overhead, so wide rows get larger batches."""
-    rows = max(_BLOCK_BYTES // row_bytes, min(_WIDE_ROWS, _WIDE_BYTES // row_bytes))
-    return min(max(rows // TILE_ROWS, 1) * TILE_ROWS, _MOST_ROWS)
-
-
-@dataclass(frozen=True)
-class Batch:
-    table: pa.Table
-    row_ids: Ints
-    pieces: Sequence[Piece] = ()
-
-    def where(self, kept: Mask) -> "Batch":
-        return self if kept.all() else Batch(self.table.filter(kept), self.row_ids[kept], self.pieces)
-
-    def place(self, row: int) -> str:
-        """Where a row came from, for a message."""
-        row_id = int(self.row_ids[row])
-        for piece in self.pieces:
-            if piece.start <= row_id - piece.row_id < piece.stop:
-                return f"row {piece.file_row + row_id - piece.row_id + 1:,} of {piece.file.url}"
-        return f"row {row_id + 1:,}"
+_SMALL_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -63,13 +36,29 @@ class Reader:
     row_bytes: int
     batch_rows: int
     remote: bool  # whether reads wait on a network
+    tiled: dict[str, int] = field(default_factory=dict)  # the columns that may go straight to tiles, and their slots
+    beside_tiles: Sequence[str] = ()  # those that the table then holds
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Sequence[str], conditions: Sequence[Condition], row_bytes: int) -> "Reader":
         names = {*columns, *(condition[0] for condition in conditions)}
         types = {name: catalog.type_of(name) for name in catalog.columns if name in names}
+        partitions = {name: type_ for name, type_ in catalog.partition_types.items() if name in names}
         remote = any(is_url(footer.file.url) for footer in catalog.footers)
-        return cls(types, catalog.partition_types, conditions, row_bytes, batch_rows(row_bytes), remote)
+        return cls(types, partitions, conditions, row_bytes, batch_rows(row_bytes), remote)
+
+    @classmethod
+    def of_model(
+        cls, catalog: Catalog, recipe: Recipe, others: Sequence[str], conditions: Sequence[Condition]
+    ) -> "Reader":
+        """For the recipe's features, and `others`."""
+        reader = cls.of(catalog, [*recipe.feature_columns, *others], conditions, recipe.row_bytes)
+        if any(term.dense for term in recipe.other_terms):  # they share the tiles, and are worked out from the table
+            return reader
+        needed = {*others, *(c[0] for c in conditions), *(name for term in recipe.other_terms for name in term.columns)}
+        return replace(
+            reader, tiled=recipe.plain_numbers, beside_tiles=[name for name in reader.types if name in needed]
+        )
 
     def batches(self, shard: Shard, footers: KeptFooters) -> Iterator[Batch]:
         """Small files and row groups are joined, so that a batch is worth its overhead."""
@@ -77,9 +66,12 @@ class Reader:
         rows = 0
         for file, pieces in itertools.groupby(shard.pieces, lambda piece: piece.file):
             for batch in self._read(file, list(pieces), footers.by_url.get(file.url)):
+                if batch.tiles and pending:
+                    yield self._joined(pending, shard)
+                    pending, rows = [], 0
                 if len(batch.row_ids):
                     pending.append(batch)
-                if (rows := rows + len(batch.row_ids)) * 2 >= self.batch_rows:
+                if (rows := rows + len(batch.row_ids)) * 2 >= self.batch_rows or batch.tiles:
                     yield self._joined(pending, shard)
                     pending, rows = [], 0
         if pending:
@@ -90,7 +82,7 @@ class Reader:
             return replace(parts[0], pieces=shard.pieces)
         tables = [part.table for part in parts]
         if any(table.schema != tables[0].schema for table in tables):  # some hold dictionaries
-            tables = [table.cast(self._schema) for table in tables]
+            tables = [table.select(self._names).cast(self._schema) for table in tables]
         joined = pa.concat_tables(tables).unify_dictionaries().combine_chunks()
         return Batch(joined, np.concatenate([part.row_ids for part in parts]), shard.pieces)
 
@@ -101,62 +93,62 @@ class Reader:
                 raise GddistError(f"{file.url} changed while the job was running. Submit the job again.")
             if file.size <= _SMALL_FILE_BYTES:  # one read, not one for each column
                 source = pa.BufferReader(source.read())
-            parquet = self._open(source, file, pieces, metadata or pq.read_metadata(source))
-            leaves = [n for n, path in enumerate(parquet.column_paths) if path[0] in self.types]
+            decoder = Decoder(source, metadata or pq.read_metadata(source), pieces, self._texts, self.partition_types)
             for piece in pieces:
-                position = 0
-                for decoded in self._decoded(parquet, piece, leaves):
-                    start, stop = max(position, piece.start), min(position + decoded.num_rows, piece.stop)
+                whole = decoder.is_best_whole(piece, self.row_bytes)
+                if whole and self.tiled and 2 * piece.rows >= self.batch_rows:
+                    yield from self._tiled_batches(decoder, piece)
+                    continue
+                position, step = 0, _even_step(piece.stop, self.batch_rows)
+                for table in (self._sliced if whole else Decoder.streamed)(decoder, piece, self._names, step):
+                    start, stop = max(position, piece.start), min(position + table.num_rows, piece.stop)
                     if start < stop:
-                        table = decoded.slice(start - position, stop - start)
-                        yield self._prepared(table, file, np.arange(piece.row_id + start, piece.row_id + stop))
-                    if (position := position + decoded.num_rows) >= piece.stop:
+                        yield self._prepared(table.slice(start - position, stop - start), piece.row_id + start)
+                    if (position := position + table.num_rows) >= piece.stop:
                         break
 
-    def _decoded(self, parquet: pq.ParquetReader, piece: Piece, leaves: list[int]) -> Iterator[pa.Table]:
-        rows = parquet.metadata.row_group(piece.group).num_rows
-        step = -(-piece.stop // -(-piece.stop // self.batch_rows))
-        if rows * self.row_bytes > _WHOLE_GROUP_BYTES or 2 * piece.stop < rows:
-            batches = parquet.iter_batches(step, [piece.group], leaves, use_threads=False)
-            yield from (pa.Table.from_batches([batch]) for batch in batches)
-            return
-        # A decoder holds megabytes for each of its columns, so they are cheaper whole and a few at a time.
-        paths, count = parquet.column_paths, min(max(_VALUES_AT_ONCE // rows, 1), _COLUMNS_AT_ONCE)
-        columns = [list(run) for _, run in itertools.groupby(leaves, lambda n: paths[n][0])]
-        runs = (columns[first : first + count] for first in range(0, len(columns), count))
-        table = _side_by_side(
-            [parquet.read_row_groups([piece.group], list(itertools.chain(*run)), use_threads=False) for run in runs]
-        )
+    @staticmethod
+    def _sliced(decoder: Decoder, piece: Piece, names: Sequence[str], step: int) -> Iterator[pa.Table]:
+        table = decoder.whole(piece, names)
         *firsts, last = range(0, piece.stop, step)
         yield from (table.slice(first, step) for first in firsts)
         if firsts:  # a copy, since the last batch is still in hand while the next group is decoded
             table = table.take(np.arange(last, piece.stop))
         yield table
 
-    def _open(self, source: Any, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData) -> pq.ParquetReader:
-        groups = [metadata.row_group(piece.group) for piece in pieces]
-        chunks = (groups[0].column(n) for n in range(groups[0].num_columns if self._texts else 0))
-        # Arrow copies a growing dictionary for each batch, so text that is mostly distinct is read plain.
-        compact = [
-            n
-            for n, chunk in enumerate(chunks)
-            if chunk.path_in_schema in self._texts
-            and chunk.physical_type == "BYTE_ARRAY"
-            and chunk.has_dictionary_page
-            and chunk.total_uncompressed_size < _DICTIONARY_BYTES_PER_ROW * groups[0].num_rows
-        ]
-        prefetch = is_url(file.url) and all(
-            group.total_byte_size < _WHOLE_GROUP_BYTES and 2 * piece.stop >= group.num_rows
-            for group, piece in zip(groups, pieces, strict=True)
-        )
-        buffered = not prefetch and any(g.total_byte_size > _SMALL_CHUNK_BYTES * g.num_columns for g in groups)
-        parquet = pq.ParquetReader()
-        parquet.open(
-            source, metadata=metadata, read_dictionary=compact, pre_buffer=prefetch,
-            buffer_size=(_REMOTE_BUFFER if is_url(file.url) else _READ_BUFFER) * buffered,
-            page_checksum_verification=True,
-        )  # fmt: skip
-        return parquet
+    def _tiled_batches(self, decoder: Decoder, piece: Piece) -> Iterator[Batch]:
+        """Each number column is copied to its tiles while it is in cache, and its memory serves for the next."""
+        table = decoder.whole(piece, self.beside_tiles).slice(piece.start, piece.rows)
+        rest = self._prepared(table, piece.row_id + piece.start)
+        if not (count := len(rest.row_ids)):
+            return
+
+        def decoded(names: Sequence[str]) -> Iterator[Columns]:
+            for run in decoder.runs(piece, names):
+                yield from columns_of(typed(run, self.types), self.tiled)
+
+        # Which floats can hold an integer column is known only from its values, so those come first.
+        floats = {name: FLOAT_TYPES[type_] for name, type_ in self._tiled_types.items() if type_ in FLOAT_TYPES}
+        others = list(decoded([name for name in self._tiled_types if name not in floats]))
+        slots = slots_by_type(others, [(self.tiled[name], dtype) for name, dtype in floats.items()])
+        step, batches = _even_step(count, batch_rows(self.row_bytes, tiled=True)), []
+        for first in range(0, count, step):
+            row_ids = rest.row_ids[first : first + step]
+            rows = piece.start + first if count == piece.rows else row_ids - piece.row_id
+            batches.append((rest.table.slice(first, step), row_ids, Tiles(len(row_ids), slots), rows))
+        for columns in itertools.chain(_drained(others), decoded(list(floats))):
+            for _, _, tiles, rows in batches:
+                tiles.put(columns, rows)
+        for table, row_ids, tiles, _ in _drained(batches):
+            yield Batch(table, row_ids, tiles=tiles)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(self.types)
+
+    @cached_property
+    def _tiled_types(self) -> dict[str, pa.DataType]:
+        return {name: type_ for name, type_ in self.types.items() if name in self.tiled}
 
     @cached_property
     def _texts(self) -> set[str]:
@@ -166,24 +158,18 @@ class Reader:
     def _schema(self) -> pa.Schema:
         return pa.schema(self.types)
 
-    def _prepared(self, table: pa.Table, file: DataFile, row_ids: Ints) -> Batch:
-        for name, value in file.partitions.items():
-            if name in self.types and name not in table.column_names:
-                column = pa.repeat(pa.scalar(value, pa.string()).cast(self.partition_types[name]), len(row_ids))
-                table = table.append_column(name, column)
-        batch = Batch(table, row_ids)
+    def _prepared(self, table: pa.Table, first_row_id: int) -> Batch:
+        batch = Batch(table, np.arange(first_row_id, first_row_id + table.num_rows))
         if self.conditions:
             batch = batch.where(filters.holds(self.conditions, table))
-        if batch.table.schema == self._schema:
-            return batch
-        table = batch.table.select(list(self.types))
-        for n, (stored, (name, wanted)) in enumerate(zip(table.schema.types, self.types.items(), strict=True)):
-            if stored != wanted and not (pa.types.is_dictionary(stored) and plain(stored) == wanted):
-                table = table.set_column(n, name, table[n].cast(wanted, safe=False))
-        return replace(batch, table=table)
+        return batch if table.schema == self._schema else replace(batch, table=typed(batch.table, self.types))
 
 
-def _side_by_side(parts: list[pa.Table]) -> pa.Table:
-    if len(parts) == 1:
-        return parts[0]
-    return pa.table([c for part in parts for c in part.columns], [n for part in parts for n in part.column_names])
+def _even_step(rows: int, most: int) -> int:
+    return -(-rows // -(-rows // most))
+
+
+def _drained(items: list[Item]) -> Iterator[Item]:
+    """Lets go of each item as it is handed out."""
+    while items:
+        yield items.pop(0)

@@ -85,12 +85,18 @@ class Recipe:
         """Whether the target's values are collected, to be numbered once all are known."""
         return self.loss.family.targets == "labels" and self.positive is None
 
-    def columns(self, labelled: bool = True, validation: Validation | None = None) -> list[str]:
-        names: list[str | None] = [column for term in self.terms for column in term.columns]
-        names += [self.offset, self.exposure, *([self.target, self.weight] if labelled else [])]
+    @property
+    def feature_columns(self) -> list[str]:
+        return [column for term in self.terms for column in term.columns]
+
+    def other_columns(self, labelled: bool = True, validation: Validation | None = None) -> list[str]:
+        names = [self.offset, self.exposure, *([self.target, self.weight] if labelled else [])]
         if validation:
             names += [validation.group, *(condition[0] for condition in validation.where)]
-        return [name for name in dict.fromkeys(names) if name is not None]
+        return [name for name in names if name is not None]
+
+    def columns(self, labelled: bool = True, validation: Validation | None = None) -> list[str]:
+        return list(dict.fromkeys([*self.feature_columns, *self.other_columns(labelled, validation)]))
 
     @cached_property
     def row_bytes(self) -> int:

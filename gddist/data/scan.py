@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import psutil
 import pyarrow as pa
 
+from gddist.data.batch import Batch
 from gddist.data.catalog import Catalog
 from gddist.data.footers import KeptFooters
-from gddist.data.reader import Batch, Reader
+from gddist.data.reader import Reader
 from gddist.data.shards import Shard, plan_shards, shard_rows
 from gddist.team import Team, Workspace, deal
 

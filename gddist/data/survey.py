@@ -7,7 +7,7 @@ import numpy as np
 
 from gddist import limits
 from gddist.arrays import Floats, Keys
-from gddist.data.block import weights_or_ones
+from gddist.data.block import NO_VALUES, weights_or_ones
 from gddist.data.draft import NO_EXPOSURE, Draft
 from gddist.data.levels import keys_of
 from gddist.data.recipe import Recipe, Term
@@ -55,7 +55,7 @@ class Survey:
                 sums = [np.bincount(ragged.indices, v, term.width) for v in (weighted, weighted * ragged.values)]
                 self.sparse_sums[term] = self.sparse_sums.get(term, 0) + np.array(sums, np.float64)
             if draft.labels:
-                self._add_tally(None, LevelTally.of(draft.labels, draft.weight, draft.target))
+                self._add_tally(None, LevelTally.of(draft.labels, draft.weight, NO_VALUES))
                 outcome = label_outcomes(keys_of(draft.labels.labels))[draft.labels.codes] if draft.levels else outcome
             else:
                 self.mean_ratio += self._mean_ratio(draft, weight)

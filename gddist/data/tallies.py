@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from gddist.arrays import Floats, Ints, Keys, Reals
-from gddist.data.block import tiled
+from gddist.data.block import TILE_ROWS
 from gddist.data.kernels.columns import add_moments, tally_levels
+from gddist.data.kernels.strips import PARTIAL_SUMS
 from gddist.data.levels import Levels, keys_of
+from gddist.data.tiles import tiles_of
 
 T = TypeVar("T")
 
@@ -31,22 +33,29 @@ class Moments:
     @classmethod
     def of_tiles(cls, singles: Reals, doubles: Reals, weight: Floats) -> "Moments":
         """The single columns', then the double columns'."""
-        sums = np.zeros((singles.shape[1] + doubles.shape[1], 4))
-        add_moments(singles, doubles, weight, sums)
-        total, linear, square, origin = sums.T
+        padded = np.zeros((len(singles), TILE_ROWS))
+        padded.ravel()[: len(weight)] = weight
+        total, linear, square, origin = np.hstack([_sums(tiles, len(weight), padded) for tiles in (singles, doubles)])
         shift = linear / np.where(total > 0, total, 1)
         return cls(total, origin + shift, np.maximum(square - shift * linear, 0))
 
     @classmethod
     def of(cls, columns: Sequence[Floats], weight: Floats) -> "Moments":
-        doubles = tiled([column[None] for column in columns], len(weight), np.float64)
-        return cls.of_tiles(tiled([], len(weight), np.float32), doubles, weight)
+        singles, _, doubles, _ = tiles_of(columns, len(weight)).arrays
+        return cls.of_tiles(singles, doubles, weight)
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
         share, step = other.weight / np.where(weight > 0, weight, 1), other.mean - self.mean
         squares = self.squares + other.squares + (step * self.weight) * (step * share)
         return Moments(weight, self.mean + step * share, squares)
+
+
+def _sums(tiles: Reals, rows: int, weight: Floats) -> Floats:
+    origins, sums = np.zeros(tiles.shape[1]), np.zeros((3, tiles.shape[1], PARTIAL_SUMS))
+    if len(origins):
+        add_moments(tiles, rows, weight, origins, sums)
+    return np.vstack([sums.sum(axis=2), origins])
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,20 @@ import threading
 
 import numpy as np
 
-from gddist.data.block import NO_VALUES, Block, tiled
-from gddist.data.tallies import Moments
+from gddist.data.block import NO_VALUES, Block
+from gddist.data.tiles import Tiles
 from gddist.model.losses import Loss
 from gddist.model.passes import Linear, row_terms
 from gddist.team import Workspace
 
 
 def compile_ahead(_: Workspace, loss: Loss) -> None:
-    Moments.of([], np.ones(1))  # the load needs this one, and Numba compiles one thing at a time
     threading.Thread(target=_use_kernels, args=[loss], name="gddist-compile").start()
 
 
 def _use_kernels(loss: Loss) -> None:
     slots, target = np.empty(0, np.uint32), np.ones(1)
-    dense = tiled([], 1, np.float32), slots, tiled([], 1, np.float64), slots
+    dense = Tiles.of(1, []).arrays
     block = Block(
         *dense, np.empty((1, 0), np.uint32), np.empty(0, np.int64), slots, NO_VALUES, target, *[NO_VALUES] * 2
     )

@@ -9,10 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gddist.arrays import Floats
+from gddist.data.batch import Batch, batch_rows
 from gddist.data.block import INTERCEPT
 from gddist.data.draft import Rows
 from gddist.data.encoding import Encoding
-from gddist.data.reader import Batch, batch_rows
 from gddist.data.roles import check_kinds
 from gddist.errors import InvalidInput, nearest
 from gddist.model.links import mean_of

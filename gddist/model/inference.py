@@ -1,7 +1,6 @@
 """Standard errors. A weight counts as that many copies of its row."""
 
 import numpy as np
-import scipy.linalg
 
 from gddist.arrays import Floats, Mask
 from gddist.data.block import INTERCEPT
@@ -10,6 +9,7 @@ from gddist.model.fitted import StandardErrors
 from gddist.model.losses import Loss
 from gddist.model.objective import MeanLoss
 from gddist.notices import Notice
+from gddist.optim.factored import cholesky
 
 
 def standard_errors(
@@ -25,10 +25,10 @@ def standard_errors(
         notices.append(Notice.about("standard_errors", None, text))
     bread = objective.hessian(point, True, "curvature" if robust else "expected curvature").matrix[np.ix_(kept, kept)]
     scale = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1))
-    try:
-        inverse = scipy.linalg.cho_solve(scipy.linalg.cho_factor(bread / scale / scale[:, None]), np.diag(1 / scale))
-        inverse /= scale[:, None]
-    except np.linalg.LinAlgError:
+    if (lower := cholesky(bread / scale / scale[:, None])) is not None:
+        root = np.linalg.inv(lower) / scale
+        inverse = root.T @ root
+    else:
         inverse = np.full(bread.shape, np.nan)
         notices.append(
             Notice.about("standard_errors", None, "The cost is flat in some direction, so there are no standard errors")

@@ -22,7 +22,8 @@ _EPSILON = sys.float_info.epsilon
 _PARTIAL_HEAD = 600  # coefficients in the dense part of a Hessian that can't hold them all
 _MOST_SPIKED = 200_000  # coefficients
 _MOST_REFINED = 10**8  # values
-_SKETCH_ROWS, _SKETCH_PRODUCTS = 100_000, 4e9
+_SKETCH_ROWS, _SKETCH_PRODUCTS, _ROWS_PER_COEFFICIENT = 100_000, 4e9, 20
+_AMPLE_ROWS = 200  # of the sample, for each coefficient and in each level
 
 
 @dataclass
@@ -36,9 +37,9 @@ class Rows:
 
 class MeanLoss:
     def __init__(
-        self, rows: Rows, coordinates: Coordinates, loss: Loss, sample: bool = False, rows_per_coefficient: int = 20
+        self, rows: Rows, coordinates: Coordinates, loss: Loss, sample: bool = False, rough: bool = False
     ) -> None:
-        """`rows_per_coefficient`: the least that a sampled Hessian takes."""
+        """`rough`: whether a sampled Hessian may take a quarter of its usual rows."""
         dataset = rows.dataset
         self._rows, self._coordinates, self._loss, self._sample = rows, coordinates, loss, sample
         self._count, self._weight = (
@@ -54,7 +55,7 @@ class MeanLoss:
         self.leeway = 1 / (loss.typical_slope * np.sqrt(self._count * self.mean_squares))
         self.balanced = coordinates.balanced
         self._head = self._head_slots()
-        self._sketch_rows, self.hessian_cost = self._size_up(rows_per_coefficient)
+        self._sketch_rows, self.hessian_cost = self._size_up(rough)
         # Each class would need spikes of its own, which cost more than they save.
         smooth_and_single = coordinates.classes == 1 and not loss.family.kinked
         self.needs_spikes = smooth_and_single and not len(self._head) and coordinates.size <= _MOST_SPIKED
@@ -106,18 +107,27 @@ class MeanLoss:
                 head.append(others[(span.start <= others) & (others < span.stop)])
         return np.concatenate(head)
 
-    def _size_up(self, rows_per_coefficient: int) -> tuple[int, float]:
+    def _size_up(self, rough: bool) -> tuple[int, float]:
         """How many rows a sampled Hessian takes, and its cost in passes. Counts stand in for times, so runs repeat."""
         classes, terms = self._coordinates.classes, self._rows.dataset.encoding.recipe.terms
         dense, size = len(self._coordinates.centres), len(self._head) * classes
         entries: int = sum(term.stored_values or 1 for term in terms if not term.dense)
         affordable = min(_SKETCH_ROWS, int(_SKETCH_PRODUCTS / (dense * classes) ** 2))
-        rows = max(affordable, rows_per_coefficient * size)
+        rows = max(affordable, _ROWS_PER_COEFFICIENT * size) // (4 if rough else 1)
         rows = self._count if self._count <= 2 * rows else rows
         # In nanoseconds, roughly.
         one_pass = 2e6 + self._count * classes * (2 + 0.15 * dense + entries)
         one_row = 2 * dense + classes**2 * (0.03 * dense**2 + entries * (dense / 2 + entries)) if size else 0
         return rows, 1 + (self._count * 10 + rows * one_row + 0.01 * size**3) / one_pass
+
+    def sample_hessian(self, point: Point) -> Hessian | None:
+        dataset, coordinates = self._rows.dataset, self._coordinates
+        rarest = coordinates.mean_squares[coordinates.free[coordinates.free >= len(coordinates.centres)]].min(initial=1)
+        ample = dataset.sample_rows * min(1 / coordinates.size, rarest) >= _AMPLE_ROWS
+        if self._sample or self._loss.family.kinked or not ample:
+            return None
+        hessian = MeanLoss(self._rows, coordinates, self._loss, sample=True).hessian(point, exact=True)
+        return hessian._replace(exact=False, stride=dataset.weight / dataset.sample_weight)
 
     def hessian(self, point: Point, exact: bool = False, weighting: Weighting = "curvature") -> Hessian:
         self._count_pass()

@@ -79,7 +79,7 @@ def sample_fits(
     """Each candidate's optimum on the sample, to within the sample's own error."""
     dataset = rows.dataset
     loss = dataset.encoding.recipe.loss
-    objective = MeanLoss(rows, coordinates, loss, sample=True)
+    objective = MeanLoss(rows, coordinates, loss, sample=True, rough=not loss.family.kinked)
     # A sample may separate, or miss a level, so it gets a ridge.
     dense = coordinates.spread(np.arange(coordinates.slots) < len(coordinates.centres))
     ridge = np.where(dense, 1.0, _LEVEL_RIDGE) / dataset.sample_rows * (loss.family.link != "identity")

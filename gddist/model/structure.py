@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
+from threadpoolctl import threadpool_limits
 
 from gddist import limits
 from gddist.arrays import Floats, Mask
@@ -15,10 +15,11 @@ from gddist.model.coordinates import Coordinates
 from gddist.model.losses import Loss
 from gddist.model.objective import MeanLoss, Rows
 from gddist.notices import Notice, plural
+from gddist.optim.factored import cholesky
 
 _ALIASED = 1e-12  # the share of a column's variance that the others leave unexplained
+_CLEAR = 1e-10  # no such share is below the least eigenvalue
 _INVOLVED = 1e-3
-_CLEARING_ROWS = 5  # for each coefficient
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _aliased(rows: Rows, model: Model) -> Mask:
         return aliased
     point = (np.zeros(coordinates.size), 0.0)
     # Columns that are independent on some rows are independent on all, so most data is cleared by a sample.
-    gram = MeanLoss(rows, coordinates, Loss("squared"), bool(dataset.sample_rows), _CLEARING_ROWS).hessian(point)
+    gram = MeanLoss(rows, coordinates, Loss("squared"), bool(dataset.sample_rows), rough=True).hessian(point)
     dependencies = _null_space(gram.matrix)
     if dependencies.size and (dataset.sample_rows or not gram.exact):
         dependencies = _null_space(MeanLoss(rows, coordinates, Loss("squared")).hessian(point, exact=True).matrix)
@@ -63,11 +64,16 @@ def _aliased(rows: Rows, model: Model) -> Mask:
 def _null_space(gram: Floats) -> Floats:
     """Orthonormal columns, by pivoted Cholesky."""
     scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram / scale / scale[:, None], tol=_ALIASED)
-    basis = np.empty((len(gram), len(gram) - rank))
-    if basis.size:
+    unit = gram / scale / scale[:, None]
+    if cholesky(unit - _CLEAR * np.eye(len(unit))) is not None:
+        return unit[:, :0]
+    import scipy.linalg  # slow to import, and most data is clear by now
+
+    with threadpool_limits(1, "blas"):  # SciPy brings a BLAS of its own
+        factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(unit, tol=_ALIASED)
         combination = scipy.linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
-        basis[pivots - 1] = np.vstack([-combination, np.eye(len(gram) - rank)])
+    basis = np.empty((len(gram), len(gram) - rank))
+    basis[pivots - 1] = np.vstack([-combination, np.eye(len(gram) - rank)])
     return np.linalg.qr(basis).Q if basis.size else basis
 
 

@@ -3,46 +3,25 @@
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 
 from gddist.arrays import Floats, Mask
+from gddist.optim.factored import Factored
 from gddist.optim.objective import Hessian, Penalty
 from gddist.optim.state import Stateful, record
 
-_DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its sums
 _LEAST_CURVATURE = 1e-18
 _MOST_PAIRS, _PAIR_VALUES = 30, 20_000_000
 
 Pair = tuple[Floats, Floats, float]  # a step, its change in gradient, and their product
 
 
-class Factored:
-    """Solves with a symmetric matrix, damped just enough to be positive definite."""
-
-    def __init__(self, matrix: Floats, damping: float = _DAMPING) -> None:
-        self._scale = 1 / np.sqrt(matrix.diagonal())
-        while True:
-            unit = matrix * self._scale * self._scale[:, None]
-            np.fill_diagonal(unit, 1 + damping)
-            self._factor, failed = scipy.linalg.lapack.dpotrf(unit.T, overwrite_a=True, clean=False)
-            if not failed or damping > len(unit):
-                break
-            damping *= 100
-
-    def solve(self, vector: Floats) -> Floats:
-        if not len(vector):
-            return vector
-        solved: Floats = self._scale * scipy.linalg.lapack.dpotrs(self._factor, self._scale * vector)[0]
-        return solved
-
-
 @record("curvature")
 class Curvature(Stateful):
-    saved = ("complete", "exact", "_frozen", "diagonal", "head", "matrix", "_spikes", "pairs")
+    saved = ("complete", "exact", "stride", "_frozen", "diagonal", "head", "matrix", "_spikes", "pairs")
 
     def __init__(self, hessian: Hessian, penalty: Penalty, frozen: Mask) -> None:
         """No step moves a `frozen` coordinate."""
-        self.complete, self.exact = hessian.complete, hessian.exact
+        self.complete, self.exact, self.stride = hessian.complete, hessian.exact, hessian.stride
         self._frozen = frozen
         floor = _LEAST_CURVATURE * hessian.diagonal.max() or 1.0
         self.diagonal = np.maximum(hessian.diagonal, floor) + penalty.l2

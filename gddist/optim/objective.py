@@ -33,6 +33,7 @@ class Hessian(NamedTuple):
     diagonal: Floats
     exact: bool  # from all rows, not a weighted sample of them
     spikes: Floats | None = None  # with no `head`: rows whose outer products add to the diagonal
+    stride: float = 1.0  # if it is from the sample alone: the most times that it can exceed the true one
 
     @property
     def complete(self) -> bool:
@@ -55,6 +56,9 @@ class Objective(Protocol):
         """All the points share one pass."""
 
     def hessian(self, point: Point, exact: bool = False) -> Hessian: ...
+
+    def sample_hessian(self, point: Point) -> Hessian | None:
+        """One that takes no pass, if the sample is large enough to give it."""
 
     def balanced(self, theta: Floats) -> Floats:
         """Coefficients with the same predictions, and the least l2 penalty among those known to have them."""

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gddist.arrays import Floats, Mask
-from gddist.optim.curvature import Curvature, Factored
+from gddist.optim.curvature import Curvature
+from gddist.optim.factored import Factored
 from gddist.optim.kernels.coordinate import sweep_coordinates
 
 _ROUNDS = 60

@@ -18,6 +18,7 @@ _SUFFICIENT = 1e-4  # of the decrease that the slope promises
 _MOST_BACKTRACKS = 60
 _GOOD_CONTRACTION = 0.1  # of the expected decrease, per step; anything slower calls for a new Hessian
 _SAFETY = 10  # on a decrease expected by a Hessian that is sampled, or from an earlier point
+_PLAUSIBLE = 0.02  # of the cost
 _REFINED = 1e-22
 _IDLE_STEPS = 4
 _SHRINK = 0.2
@@ -147,7 +148,7 @@ class QuasiNewton(Stateful):
         if not (math.isfinite(now.smooth_cost) and np.isfinite(now.gradient).all()):
             self.stalled = True
             return None
-        if refresh:
+        if refresh and not (self._refreshes == 0 and self._start_from_sample(now)):
             self._refresh(now)
         direction = self._aim(now)
         allowance = self._yardstick.allowance(now.cost, now.measured.rounding)
@@ -179,7 +180,7 @@ class QuasiNewton(Stateful):
 
     def _is_stale(self, now: _State, earlier: float, allowance: float) -> bool:
         curvature, objective = self._curvature, self._objective
-        if not (self._hessians and curvature and self._age) or _SAFETY * self._expected <= allowance:
+        if not (self._hessians and curvature and self._age) or self._safety * self._expected <= allowance:
             return False
         if objective.constant_curvature and (curvature.exact or not curvature.complete):
             return False
@@ -187,8 +188,24 @@ class QuasiNewton(Stateful):
             return self._age >= _KINKED_AGE
         if not curvature.complete:  # it converges slowly even when fresh, so wait longer each time
             return self._age >= max(objective.hessian_cost, 2**self._refreshes)
-        slow = self._backtracks > 0 or self._expected > _GOOD_CONTRACTION * earlier
-        return slow and self._age >= objective.hessian_cost / 2
+        contraction, worth = self._expected / max(earlier, self._expected), objective.hessian_cost / 2
+        if curvature.stride > 1:
+            return self._backtracks > 0 or contraction > _GOOD_CONTRACTION
+        nearly_there = self._safety * self._expected * contraction ** max(worth - 1, 0) <= allowance
+        return (self._backtracks > 0 or (contraction > _GOOD_CONTRACTION and not nearly_there)) and self._age >= worth
+
+    def _start_from_sample(self, now: _State) -> bool:
+        """The sample's Hessian serves if it finds no more left to gain than the sample's own error would explain."""
+        if not (self._hessians and (hessian := self._objective.sample_hessian((now.theta, now.width)))):
+            return False
+        self._curvature, self._own_hessian = Curvature(hessian, self._penalty, self._frozen), True
+        self._aim(now)
+        self._refreshes = int(self._expected <= _PLAUSIBLE * now.cost)
+        return bool(self._refreshes)
+
+    @property
+    def _safety(self) -> float:
+        return max(_SAFETY, self._curvature.stride if self._curvature else 1)
 
     def _refresh(self, now: _State) -> None:
         earlier = self._curvature
@@ -211,7 +228,7 @@ class QuasiNewton(Stateful):
     def _smooth_distance(self, now: _State) -> float | None:
         assert self._curvature
         if self._curvature.complete and self._own_hessian:
-            return self._expected * (1 if self._curvature.exact and not self._age else _SAFETY)
+            return self._expected * (1 if self._curvature.exact and not self._age else self._safety)
         # A partial Hessian can be far too hopeful. What the last tenth of the run really gained is not.
         window = max(3, len(self._gains) // 10)
         if self.stalled or not self._expected:

@@ -78,8 +78,6 @@ def drive_as_task(access: "Access", url: str, order_id: str, first: int, expecte
         error = f"The driver's worker died {_MOST_RESTARTS} times with no progress. It may need more memory."
         Journal(attempt, Progress()).end_unstarted("failed", error)
         return
-    import scipy.linalg  # noqa: F401  (so that its BLAS is limited too)
-
     threadpool_limits(1, "blas")  # for good: drivers that share a worker would undo each other's limit
     with suppress(GddistError):
         Driver(attempt, job, Progress(), access).run()

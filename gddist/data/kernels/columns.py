@@ -4,8 +4,10 @@ import numpy as np
 
 from gddist.arrays import Floats, Ints, Keys, Reals
 from gddist.data.block import TILE_ROWS
-from gddist.jit import inlined, kernel
+from gddist.data.kernels.strips import add_powers, load, prefetch
+from gddist.jit import for_each_float, inlined, kernel
 
+_TILES_AHEAD, _COLUMNS_AHEAD = 4, 32
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
@@ -19,37 +21,51 @@ def hash_texts(starts: Ints, utf8: Ints, keys: Keys) -> None:
         keys[n] = key
 
 
-@inlined
-def _add_moments(tiles: Reals, rows: int, weight: Floats, sums: Floats) -> None:
-    """Per column, over its values that aren't NaN: Σw, Σw·d, Σw·d² and the origin that d is measured from.
+@for_each_float
+def copy_columns(
+    values: Reals, row_starts: Ints, column_step: int, rows: int, places: Ints, tiles: Reals, totals: Reals
+) -> None:
+    """Row i of column j is values[row_starts[i] + j · column_step]. With no `row_starts`, the rows are consecutive.
 
-    The origin is one of the column's own values, so that d is exactly 0 throughout a constant column.
+    It goes to the tiles' column places[j]. That column's total stays finite only if all its values are.
     """
     for tile in range(len(tiles)):
         first = tile * TILE_ROWS
-        count, weights = min(TILE_ROWS, rows - first), weight[first:]
-        for j in range(tiles.shape[1]):
-            x = tiles[tile, j]
-            if sums[j, 0] == 0:
+        count, starts = min(TILE_ROWS, rows - first), row_starts[first:]
+        for j in range(len(places)):
+            into, total = tiles[tile, places[j]], totals[places[j]]
+            prefetch(tiles[tile], places[j] + _TILES_AHEAD * tiles.shape[1])
+            if len(row_starts):
+                column = values[j * column_step :]
                 for i in range(count):
-                    if x[i] == x[i]:
-                        sums[j, 3] = x[i]
-                        break
-            total, linear, square, origin = 0.0, 0.0, 0.0, sums[j, 3]
-            for i in range(count):
-                present = x[i] == x[i]
-                w, d = weights[i] if present else 0.0, x[i] - origin if present else 0.0
-                total, linear, square = total + w, linear + w * d, square + w * d * d
-            sums[j, 0] += total
-            sums[j, 1] += linear
-            sums[j, 2] += square
+                    into[i] = value = column[np.uint64(starts[i])]
+                    total += value
+            else:
+                column = values[j * column_step + first :]
+                for i in range(count):
+                    into[i] = value = column[i]
+                    total += value
+            totals[places[j]] = total
 
 
-@kernel
-def add_moments(singles: Reals, doubles: Reals, weight: Floats, sums: Floats) -> None:
-    """`sums` has a row for each single column, then one for each double column."""
-    _add_moments(singles, len(weight), weight, sums)
-    _add_moments(doubles, len(weight), weight, sums[singles.shape[1] :])
+@for_each_float
+def add_moments(tiles: Reals, rows: int, weight: Floats, origins: Floats, sums: Floats) -> None:
+    """`sums` (3, columns, PARTIAL_SUMS) gets Σw, Σw·d and Σw·d², over the values that aren't NaN.
+
+    d is measured from one of the column's own values, put in `origins`, so it is exactly 0 in a constant column.
+    `weight` is (tiles, TILE_ROWS), and 0 in the padding.
+    """
+    for j in range(tiles.shape[1]):
+        for row in range(rows):
+            value = tiles[row // TILE_ROWS, j, row % TILE_ROWS]
+            if value == value:
+                origins[j] = value
+                break
+    for tile in range(len(tiles)):
+        x = tiles[tile]
+        for j in range(len(x)):
+            prefetch(x, j + _COLUMNS_AHEAD)
+            add_powers(sums[0], sums[1], sums[2], j, load(x, j, origins[j]), load(weight, tile, 0.0))
 
 
 @inlined
@@ -74,4 +90,5 @@ def tally_levels(codes: Ints, weight: Floats, target: Floats, tallies: Floats) -
         tally = tallies[codes[i]]
         tally[0] += 1.0
         tally[1] += weight[i] if len(weight) else 1.0
-        tally[2], tally[3] = min(tally[2], target[i]), max(tally[3], target[i])
+        if len(target):
+            tally[2], tally[3] = min(tally[2], target[i]), max(tally[3], target[i])

@@ -9,8 +9,8 @@ from numba.extending import intrinsic
 
 from gddist.arrays import Floats, Ints
 from gddist.data.block import INTERCEPT, TILE_ROWS, Block, aligned
+from gddist.data.kernels.strips import SQUARE, load, plus_scaled, prefetch, store, store_transposed
 from gddist.jit import inlined, kernel
-from gddist.model.kernels.strips import SQUARE, load, plus_scaled, prefetch, store, store_transposed
 
 _FIELDS = len(Block._fields)
 (_SINGLES, _SINGLE_SLOTS, _DOUBLES, _DOUBLE_SLOTS, _CODES, _STARTS, _SLOTS, _VALUES, _TARGET, _WEIGHT, _OFFSET) = range(

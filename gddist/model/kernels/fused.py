@@ -4,10 +4,10 @@ import numpy as np
 
 from gddist.arrays import Floats
 from gddist.data.block import TILE_ROWS, Block, aligned
+from gddist.data.kernels.strips import PARTIAL_SUMS
 from gddist.jit import inlined, kernel
 from gddist.model.kernels.products import backward, forward
 from gddist.model.kernels.rowwise import apply_loss
-from gddist.model.kernels.strips import PARTIAL_SUMS
 
 LOSS, SMOOTH_LOSS, SLOPE_SIZE, TOTALS = range(4)
 

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from gddist.arrays import Floats, Ints
+from gddist.data.kernels.strips import prefetch
 from gddist.jit import inlined, kernel, scalar
 from gddist.model.kernels.dealing import OFFSET, SQUARED_LENGTH, TARGET, WEIGHT, Buffer
 from gddist.model.kernels.rowwise import apply_loss
-from gddist.model.kernels.strips import prefetch
 
 STEPS, _BATCHED, _TOUCHED, COUNTERS = range(4)
 _ROWS_AHEAD = 4

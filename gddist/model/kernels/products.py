@@ -8,8 +8,8 @@ mean dwarfs its spread. Outputs go two at a time over dense columns. Over levels
 
 from gddist.arrays import Floats, Ints, Reals
 from gddist.data.block import INTERCEPT, TILE_ROWS, Block
+from gddist.data.kernels.strips import add_dot, add_run, load, plus_scaled, prefetch, store
 from gddist.jit import inlined
-from gddist.model.kernels.strips import add_dot, add_run, load, plus_scaled, prefetch, store
 
 _COLUMNS_AHEAD = 32
 

@@ -57,6 +57,15 @@ def _spread(builder: Any, number: Any) -> Any:
     return _lanes(builder, builder.insert_element(_STRIP(ir.Undefined), number, _INDEX(0)), [0] * TILE_ROWS)
 
 
+def _add_parts(builder: Any, pointer: Any, *factors: Any) -> None:
+    """Adds a strip, or the product of two, to PARTIAL_SUMS sums."""
+    total = builder.load(pointer, align=8)
+    for first in range(0, TILE_ROWS, PARTIAL_SUMS):
+        parts = [_lanes(builder, strip, range(first, first + PARTIAL_SUMS)) for strip in factors]
+        total = builder.fadd(total, builder.fmul(*parts, flags=_FUSABLE) if parts[1:] else parts[0], flags=_FUSABLE)
+    builder.store(total, pointer, align=8)
+
+
 @_operation
 def load(typing: Any, array: Any, row: Any, centre: Any) -> Any:
     """array[row] − centre."""
@@ -93,14 +102,24 @@ def add_dot(typing: Any, sums: Any, row: Any, a: Any, b: Any) -> Any:
     """Adds a · b to the PARTIAL_SUMS values of sums[row]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = _row(context, builder, signature, arguments, PARTIAL_SUMS)
-        total = builder.load(pointer, align=8)
-        for first in range(0, TILE_ROWS, PARTIAL_SUMS):
-            parts = [_lanes(builder, strip, range(first, first + PARTIAL_SUMS)) for strip in arguments[2:]]
-            total = builder.fadd(total, builder.fmul(*parts, flags=_FUSABLE), flags=_FUSABLE)
-        builder.store(total, pointer, align=8)
+        _add_parts(builder, _row(context, builder, signature, arguments, PARTIAL_SUMS), *arguments[2:])
 
     return types.void(sums, types.intp, a, b), generate
+
+
+@_operation
+def add_powers(typing: Any, zeroth: Any, first: Any, second: Any, row: Any, strip: Any, weight: Any) -> Any:
+    """As `add_dot`, adds weight · stripⁿ to the row of each array, leaving out NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        present = builder.fcmp_ordered("ord", arguments[4], arguments[4])
+        values, term = (builder.select(present, strip, _STRIP(None)) for strip in arguments[4:])
+        for n in range(3):
+            pointer = _row(context, builder, signature, (arguments[n], arguments[3]), PARTIAL_SUMS)
+            _add_parts(builder, pointer, term)
+            term = builder.fmul(term, values, flags=_FUSABLE)
+
+    return types.void(zeroth, first, second, types.intp, strip, weight), generate
 
 
 @_operation

@@ -1,0 +1,44 @@
+"""Some rows as they come from the files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from gddist.arrays import Ints, Mask
+from gddist.data.block import TILE_ROWS
+from gddist.data.shards import Piece
+from gddist.data.tiles import Tiles
+
+_BLOCK_BYTES = 8 << 20
+_WIDE_ROWS, _WIDE_BYTES, _MOST_ROWS = 1 << 12, 32 << 20, 1 << 17
+
+
+def batch_rows(row_bytes: int, tiled: bool = False) -> int:
+    """Each column of a batch has its overhead, so wide rows get larger batches. Tiles need not fit in a cache."""
+    rows = _WIDE_BYTES // row_bytes
+    rows = rows if tiled else max(_BLOCK_BYTES // row_bytes, min(_WIDE_ROWS, rows))
+    return min(max(rows // TILE_ROWS, 1) * TILE_ROWS, _MOST_ROWS)
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: pa.Table
+    row_ids: Ints
+    pieces: Sequence[Piece] = ()
+    tiles: Tiles | None = None  # the plain numbers, if they went straight there. The table may then lack them
+
+    def where(self, kept: Mask) -> "Batch":
+        if kept.all():
+            return self
+        tiles = self.tiles and self.tiles.take(np.flatnonzero(kept))
+        return Batch(self.table.filter(kept), self.row_ids[kept], self.pieces, tiles)
+
+    def place(self, row: int) -> str:
+        """Where a row came from, for a message."""
+        row_id = int(self.row_ids[row])
+        for piece in self.pieces:
+            if piece.start <= row_id - piece.row_id < piece.stop:
+                return f"row {piece.file_row + row_id - piece.row_id + 1:,} of {piece.file.url}"
+        return f"row {row_id + 1:,}"

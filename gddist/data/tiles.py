@@ -1,0 +1,109 @@
+"""Dense columns cut into tiles, as a block holds them. They can be filled a few columns at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gddist.arrays import Floats, Ints, Reals
+from gddist.data.block import TILE_ROWS, aligned
+from gddist.data.kernels.columns import copy_columns
+from gddist.data.numbers import as_float
+
+FLOAT_TYPES: dict[pa.DataType, np.dtype] = {pa.float32(): np.dtype(np.float32), pa.float64(): np.dtype(np.float64)}
+_CONSECUTIVE: Ints = np.empty(0, np.int64)
+
+
+class Columns(NamedTuple):
+    slots: Ints
+    matrix: Reals  # (columns, rows), stored either way round
+
+
+def columns_of(table: pa.Table, slots: Mapping[str, int]) -> Iterator[Columns]:
+    """As floats, with NaN for null."""
+    names = table.column_names
+    if any(type_ not in FLOAT_TYPES for type_ in table.schema.types):
+        table = pa.table([as_float(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table], names)
+    types = table.schema.types
+    for float_type in FLOAT_TYPES:
+        if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
+            (records,) = table.select(chosen).combine_chunks().to_batches()
+            matrix = records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+            yield Columns(np.array([slots[names[n]] for n in chosen]), matrix)
+
+
+class _Stack:
+    """The columns of one type."""
+
+    def __init__(self, rows: int, slots: Ints, dtype: np.dtype) -> None:
+        self.rows, self.slots = rows, slots
+        self.tiles: Reals = aligned((-(-rows // TILE_ROWS), len(slots), TILE_ROWS), dtype)
+        self.tiles[rows // TILE_ROWS :] = 0
+        self.totals = np.zeros(len(slots), dtype)
+
+    def copy(self, values: Reals, row_starts: Ints, column_step: int, places: Ints) -> None:
+        if len(places) and self.rows:
+            values = values.view()
+            values.flags.writeable = False  # one signature, whoever owns the memory
+            copy_columns(values, row_starts, column_step, self.rows, places, self.tiles, self.totals)
+
+
+class Tiles:
+    def __init__(self, rows: int, slots: Mapping[np.dtype, Ints]) -> None:
+        """`slots` are in rising order."""
+        self._stacks = {dtype: _Stack(rows, slots[dtype], dtype) for dtype in FLOAT_TYPES.values()}
+
+    @classmethod
+    def of(cls, rows: int, parts: Sequence[Columns]) -> "Tiles":
+        tiles = cls(rows, slots_by_type(parts))
+        for part in parts:
+            tiles.put(part, 0)
+        return tiles
+
+    @property
+    def arrays(self) -> tuple[Reals, Ints, Reals, Ints]:
+        """The first fields of a block."""
+        singles, doubles = self._stacks.values()
+        return singles.tiles, singles.slots, doubles.tiles, doubles.slots
+
+    def put(self, columns: Columns, rows: int | Ints) -> None:
+        """Fills those columns from the matrix's `rows`: a list, or the first of a run."""
+        matrix, stack = columns.matrix, self._stacks[columns.matrix.dtype]
+        places, values = np.searchsorted(stack.slots, columns.slots), matrix.ravel("A")
+        if not matrix.flags.c_contiguous:
+            listed = np.arange(rows, rows + stack.rows) if isinstance(rows, int) else rows
+            stack.copy(values, listed * len(matrix), 1, places)
+        elif isinstance(rows, int):
+            stack.copy(values[rows:], _CONSECUTIVE, matrix.shape[1], places)
+        else:
+            stack.copy(values, rows, matrix.shape[1], places)
+
+    def take(self, rows: Ints) -> "Tiles":
+        taken = Tiles(len(rows), {dtype: stack.slots for dtype, stack in self._stacks.items()})
+        for stack, into in zip(self._stacks.values(), taken._stacks.values(), strict=True):
+            if count := len(stack.slots):
+                starts = rows + (rows & -TILE_ROWS) * (count - 1)
+                into.copy(stack.tiles.ravel(), starts, TILE_ROWS, np.arange(count))
+        return taken
+
+    def doubtful_slots(self) -> list[int]:
+        """Every other column is finite throughout."""
+        return sorted(int(slot) for stack in self._stacks.values() for slot in stack.slots[~np.isfinite(stack.totals)])
+
+    def column(self, slot: int) -> Reals:
+        (stack,) = (stack for stack in self._stacks.values() if slot in stack.slots)
+        values: Reals = stack.tiles[:, np.searchsorted(stack.slots, slot)].ravel()[: stack.rows]
+        return values
+
+
+def slots_by_type(parts: Sequence[Columns], more: Sequence[tuple[int, np.dtype]] = ()) -> dict[np.dtype, Ints]:
+    def of_type(dtype: np.dtype) -> Ints:
+        lists = [part.slots for part in parts if part.matrix.dtype == dtype]
+        return np.sort(np.concatenate([[slot for slot, own in more if own == dtype], *lists]).astype(np.uint32))
+
+    return {dtype: of_type(dtype) for dtype in FLOAT_TYPES.values()}
+
+
+def tiles_of(columns: Sequence[Floats], rows: int) -> Tiles:
+    return Tiles.of(rows, [Columns(np.array([n]), column[None]) for n, column in enumerate(columns)])

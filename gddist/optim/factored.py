@@ -1,0 +1,40 @@
+"""Solves with a symmetric matrix by Cholesky's method."""
+
+import numpy as np
+
+from gddist.arrays import Floats
+
+_DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its sums
+_BLOCK = 64
+
+
+def cholesky(matrix: Floats) -> Floats | None:
+    """The lower factor, if the matrix is positive definite."""
+    try:
+        return np.asarray(np.linalg.cholesky(matrix.T))
+    except np.linalg.LinAlgError:
+        return None
+
+
+class Factored:
+    """Damped just enough to be positive definite."""
+
+    def __init__(self, matrix: Floats, damping: float = _DAMPING) -> None:
+        self._scale, size = 1 / np.sqrt(matrix.diagonal()), len(matrix)
+        unit, lower = matrix * self._scale * self._scale[:, None], None
+        while lower is None and damping < 100 * size:
+            np.fill_diagonal(unit, 1 + damping)
+            lower, damping = cholesky(unit), 100 * damping
+        self._lower = np.eye(size) if lower is None else lower
+        # NumPy has no triangular solver, and importing SciPy's takes longer than a small job's training.
+        runs = (slice(first, first + _BLOCK) for first in range(0, size, _BLOCK))
+        self._blocks = [(run, np.linalg.inv(self._lower[run, run])) for run in runs]
+
+    def solve(self, vector: Floats) -> Floats:
+        lower, solved = self._lower, self._scale * vector
+        for run, inverse in self._blocks:
+            solved[run] = inverse @ (solved[run] - lower[run, : run.start] @ solved[: run.start])
+        for run, inverse in reversed(self._blocks):
+            solved[run] = solved[run] @ inverse
+            solved[: run.start] -= solved[run] @ lower[run, : run.start]
+        return np.asarray(self._scale * solved)
