@@ -1,5 +1,6 @@
 """How gddist compiles: without the GIL, cached on disk, and with no allocation inside a kernel."""
 
+import threading
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -7,9 +8,11 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,6 +23,9 @@ _SOURCE_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 # Without the runtime, slicing an array counts no references. NaN and infinity keep their meaning.
 _EXACT = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
 _ANY_ORDER = _EXACT | {"fastmath": {"contract", "reassoc", "nsz"}}
+
+_callbacks: dict[tuple[str, str], Any] = {}  # machine code lives only as long as its Python object
+_making_callback = threading.Lock()
 
 
 def _named(function: Function, variant: str) -> Function:
@@ -33,6 +39,7 @@ def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
     compiled._cache = FunctionCache(function)
     # Numba would first import and register all of its compiler, which takes longer than a small job does.
     compiled._cache.load_overload = compiled._cache._load_overload
+    compiled._compilation_chain_init_hook = lambda: None  # and other packages' extensions to it
     return compiled
 
 
@@ -58,8 +65,26 @@ def scalar(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_EXACT)(function))
 
 
-def callback(function: Callable[..., None], signature: Any, variant: str) -> Any:
-    """A function that kernels call by its `address`, so that they are compiled once for all such functions."""
-    named = _named(function, variant)
-    (compiled := _cached(CFunc(named, (signature.args, signature.return_type), {}, _EXACT), named)).compile()
-    return compiled
+def callback(function: Callable[..., None], signature: Any, variant: str = "", exact: bool = False) -> int:
+    """The address of a function for kernels to `call`, so that they are compiled once for all such functions."""
+    with _making_callback:
+        if (key := (function.__name__, variant)) not in _callbacks:
+            named, options = _named(function, variant), _EXACT if exact else _ANY_ORDER
+            (compiled := _cached(CFunc(named, (signature.args, signature.return_type), {}, options), named)).compile()
+            _callbacks[key] = compiled
+    return int(_callbacks[key].address)
+
+
+def _call(typing: Any, address: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        passed = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, numba.types.Array) else value
+            for kind, value in zip(values, cgutils.unpack_tuple(builder, arguments[1]), strict=True)
+        ]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
+        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), passed)
+
+    return numba.types.void(address, values), generate
+
+
+call = intrinsic(_call)  # call(address, arguments); an array is passed as a pointer to its values

@@ -1,18 +1,29 @@
 """The numeric form of some rows, as the kernels read it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gddist.arrays import Floats, Ints, Reals
 
+T = TypeVar("T")
+
 INTERCEPT = 0
 NO_VALUES: Floats = np.empty(0)
 
 TILE_ROWS = 64  # a column of a tile fits in the vector registers, and a tile in a core's own cache
 _CACHE_LINE = 64
+
+
+class Kinds(NamedTuple, Generic[T]):
+    """Something for each way that a feature can be stored."""
+
+    singles: T
+    doubles: T
+    levels: T
+    sparse: T
 
 
 class Block(NamedTuple):
@@ -37,6 +48,12 @@ class Block(NamedTuple):
     @property
     def rows(self) -> int:
         return len(self.target)
+
+    @property
+    def kinds(self) -> Kinds[bool]:
+        return Kinds(
+            len(self.single_slots) > 0, len(self.double_slots) > 0, self.codes.size > 0, len(self.sparse_slots) > 0
+        )
 
     @property
     def nbytes(self) -> int:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gddist.arrays import Floats, Ints, Mask, Reals
 from gddist.data import filters
 from gddist.data.batch import Batch
-from gddist.data.block import NO_VALUES
+from gddist.data.block import NO_VALUES, Kinds
 from gddist.data.features import Features, column_of, finite_or_missing, levels_of, refuse_any
 from gddist.data.levels import Levels, keys_of, uniform
 from gddist.data.numbers import Ragged, doubles
@@ -43,6 +43,11 @@ class Draft:
     @property
     def rows(self) -> int:
         return len(self.target)
+
+    @property
+    def kinds(self) -> Kinds[bool]:
+        dense, indicators = (len(self.single_slots), len(self.double_slots)), [t for t in self.levels if t.indicators]
+        return Kinds(*map(bool, (*dense, indicators, self.multipliers or self.sparse)))
 
 
 class Rows:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -10,7 +11,7 @@ import psutil
 import pyarrow as pa
 
 from gddist.arrays import Ints, Mask
-from gddist.data.block import Block, weights_or_ones
+from gddist.data.block import Block, Kinds, weights_or_ones
 from gddist.data.draft import Draft, Rows
 from gddist.data.encoding import Encoding
 from gddist.data.footers import KeptFooters
@@ -89,6 +90,8 @@ class _HeldShard:
             self.drafts = None
         for mask, held_out, lanes in parts:
             surveys[held_out].add(draft := rows.draft(mask))
+            with suppress(IndexError):
+                self.workspace.kept(Holding).awaiting_rows.pop()(draft.kinds)
             if stride and not held_out and (sampled := mask & _every(stride, rows)).any():
                 self.sample.append((rows.draft(sampled), False))
             if lanes is not None and not held_out:
@@ -106,6 +109,7 @@ class Holding:
         self.remote = False  # whether passes wait on a network
         self.dealt: list[tuple[Block, Ints]] = []  # for sgd: the training blocks in order, with their tiles' lanes
         self.scratches: list[Scratch] = []
+        self.awaiting_rows: list[Callable[[Kinds[bool]], None]] = []  # each is told once what the rows are like
 
     def release(self) -> None:
         for scratch in self.scratches:
@@ -115,7 +119,7 @@ class Holding:
 @sets_up
 def load(workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_stride: int) -> tuple[Survey, Survey]:
     """Surveys the training and the validation rows. Every `sample_stride`th row also joins the sample, if not 0."""
-    shards, source = share
+    (shards, source), loaded = share, workspace.kept(Holding).loaded
     hands = deal([_HeldShard(workspace, source, shard) for shard in shards], _rows_of, workspace.threads)
     working = _KERNEL_BYTES + _BATCHES_IN_HAND * source.reader.batch_rows * source.reader.row_bytes * len(hands)
     process, budget = psutil.Process(), workspace.memory * _BUDGET_SHARE - working
@@ -132,7 +136,6 @@ def load(workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_str
     for trained, held_out in workspace.spread(load_hand, hands):
         training.absorb(trained)
         validation.absorb(held_out)
-    loaded = workspace.kept(Holding).loaded
     loaded[:] = [[*earlier, *hand] for earlier, hand in itertools.zip_longest(loaded, hands, fillvalue=())]
     return training, validation
 

@@ -12,6 +12,7 @@ from gddist.data.kernels.columns import copy_columns
 from gddist.data.numbers import as_float
 
 FLOAT_TYPES: dict[pa.DataType, np.dtype] = {pa.float32(): np.dtype(np.float32), pa.float64(): np.dtype(np.float64)}
+_FILLED_ROWS = 10_000  # from here on, filling nulls first is quicker than leaving them to the tensor
 _CONSECUTIVE: Ints = np.empty(0, np.int64)
 
 
@@ -29,6 +30,8 @@ def columns_of(table: pa.Table, slots: Mapping[str, int]) -> Iterator[Columns]:
     for float_type in FLOAT_TYPES:
         if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
             (records,) = table.select(chosen).combine_chunks().to_batches()
+            if records.num_rows >= _FILLED_ROWS and any(column.null_count for column in records):
+                records = pa.record_batch([column.fill_null(np.nan) for column in records], records.schema)
             matrix = records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
             yield Columns(np.array([slots[names[n]] for n in chosen]), matrix)
 

@@ -4,18 +4,26 @@ import threading
 
 import numpy as np
 
-from gddist.data.block import NO_VALUES, Block
+from gddist.data.block import NO_VALUES, Block, Kinds
+from gddist.data.holding import Holding
 from gddist.data.tiles import Tiles
+from gddist.model.kernels.products import product_addresses
 from gddist.model.losses import Loss
 from gddist.model.passes import Linear, row_terms
 from gddist.team import Workspace
 
 
-def compile_ahead(_: Workspace, loss: Loss) -> None:
-    threading.Thread(target=_use_kernels, args=[loss], name="gddist-compile").start()
+def compile_ahead(workspace: Workspace, loss: Loss) -> None:
+    """Numba compiles one thing at a time, so this waits until the load has the kernels that it needs itself."""
+
+    def start(kinds: Kinds[bool]) -> None:
+        threading.Thread(target=_use_kernels, args=[loss, kinds], name="gddist-compile").start()
+
+    workspace.kept(Holding).awaiting_rows.append(start)
 
 
-def _use_kernels(loss: Loss) -> None:
+def _use_kernels(loss: Loss, kinds: Kinds[bool]) -> None:
+    product_addresses(kinds)
     slots, target = np.empty(0, np.uint32), np.ones(1)
     dense = Tiles.of(1, []).arrays
     block = Block(

@@ -10,6 +10,7 @@ from gddist.arrays import Floats
 from gddist.data.block import Block
 from gddist.data.holding import HeldBlock, over_blocks
 from gddist.model.kernels.fused import TOTALS, add_pass, new_scratch
+from gddist.model.kernels.products import product_addresses
 from gddist.model.kernels.rowwise import loss_address, loss_terms
 from gddist.model.losses import Loss
 from gddist.team import Workspace, added
@@ -40,7 +41,8 @@ class Linear(NamedTuple):
         """(classes, rows), for a single candidate."""
         classes = self.beta.shape[1]
         eta, scratch = np.empty((classes, block.rows)), _scratch.of((classes, classes, len(self.centres)))
-        add_pass(block, self.centres, self.beta, 0, 0.0, np.zeros(1), *scratch, _SKIPPED, _SKIPPED, eta)
+        products = product_addresses(block.kinds)
+        add_pass(block, products, self.centres, self.beta, 0, 0.0, np.zeros(1), *scratch, _SKIPPED, _SKIPPED, eta)
         return eta
 
 
@@ -62,7 +64,8 @@ def first_order(workspace: Workspace, linear: Linear, widths: Floats, sample: bo
         scratch = _scratch.of((outputs, outputs // len(widths), len(centres)))
         for block, held_out in blocks:
             totals, wanted = (validation, _SKIPPED) if held_out else (training, gradient)
-            add_pass(block, centres, beta, address, loss.setting, widths, *scratch, totals, wanted, _SKIPPED)
+            products = product_addresses(block.kinds)
+            add_pass(block, products, centres, beta, address, loss.setting, widths, *scratch, totals, wanted, _SKIPPED)
         return sums
 
     return added(over_blocks(workspace, add_up, sample))

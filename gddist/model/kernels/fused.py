@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gddist.arrays import Floats
-from gddist.data.block import TILE_ROWS, Block, aligned
+from gddist.arrays import Floats, Ints
+from gddist.data.block import INTERCEPT, TILE_ROWS, Block, aligned
 from gddist.data.kernels.strips import PARTIAL_SUMS
-from gddist.jit import inlined, kernel
-from gddist.model.kernels.products import backward, forward
+from gddist.jit import call, inlined, kernel
+from gddist.model.kernels.products import BACKWARD, FORWARD, Work, place_work
 from gddist.model.kernels.rowwise import apply_loss
 
 LOSS, SMOOTH_LOSS, SLOPE_SIZE, TOTALS = range(4)
@@ -15,6 +15,16 @@ LOSS, SMOOTH_LOSS, SLOPE_SIZE, TOTALS = range(4)
 def new_scratch(outputs: int, classes: int, dense_slots: int) -> tuple[Floats, Floats, Floats]:
     rows = aligned((2 * outputs + classes + 1, TILE_ROWS), np.float64)
     return rows, aligned((outputs, dense_slots, PARTIAL_SUMS), np.float64), aligned((TILE_ROWS, outputs), np.float64)
+
+
+@inlined
+def _start(eta: Floats, beta: Floats, offset: Floats) -> None:
+    for m in range(len(eta)):
+        intercept = beta[INTERCEPT, m]
+        for i in range(TILE_ROWS):
+            eta[m, i] = intercept
+        for i in range(len(offset)):
+            eta[m, i] += offset[i]
 
 
 @inlined
@@ -40,22 +50,26 @@ def _weigh(slope: Floats, weight: Floats, rows: int) -> float:
 
 @kernel
 def add_pass(
-    block: Block, centres: Floats, beta: Floats, loss: int, setting: float, widths: Floats,
+    block: Block, products: Ints, centres: Floats, beta: Floats, loss: int, setting: float, widths: Floats,
     scratch: Floats, dense_sums: Floats, by_row: Floats, totals: Floats, gradient: Floats, predictors: Floats,
 ) -> None:  # fmt: skip
     """Adds the block's weighted sums to `totals` (TOTALS, candidates) and `gradient` (slots, outputs).
 
-    `predictors` is (outputs, rows). Whichever of these three results is empty is not computed.
+    `products` are the block's `product_addresses`. `predictors` is (outputs, rows).
+    Whichever of these three results is empty is not computed.
     """
     outputs = beta.shape[1]
     classes = outputs // len(widths)
     etas, slopes = scratch[:outputs], scratch[outputs : 2 * outputs]
     curvature, value = scratch[2 * outputs : -1], scratch[-1]
+    work = place_work(Work(block, centres, beta, etas, slopes, by_row, dense_sums, gradient))
     dense_sums[:] = 0.0
     for tile in range(len(block.singles)):
         first = tile * TILE_ROWS
         y, weight = block.target[first : first + TILE_ROWS], block.weight[first : first + TILE_ROWS]
-        forward(block, tile, centres, beta, etas, by_row)
+        _start(etas, beta, block.offset[first : first + TILE_ROWS])
+        for product in range(len(products)):
+            call(products[product, FORWARD], (work, tile))
         for m in range(len(predictors)):
             kept = predictors[m, first:]
             for i in range(len(y)):
@@ -67,7 +81,10 @@ def add_pass(
                 totals[kind, k] += _weighted_sum(value, weight, len(y))
             totals[SLOPE_SIZE, k] += _weigh(slope, weight, len(y))
         if len(gradient):
-            backward(block, tile, centres, slopes, dense_sums, gradient, by_row)
+            for m in range(outputs):
+                gradient[INTERCEPT, m] += _weighted_sum(slopes[m], weight[:0], TILE_ROWS)
+            for product in range(len(products)):
+                call(products[product, BACKWARD], (work, tile))
     for slot in range(min(dense_sums.shape[1], len(gradient))):
         for m in range(outputs):
             for part in range(PARTIAL_SUMS):

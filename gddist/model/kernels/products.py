@@ -4,14 +4,44 @@ An *output* is one class of one candidate. `beta` and `gradient` are (slots, out
 (outputs, TILE_ROWS). Dense columns are centred as they are read, which keeps the digits of a column whose
 mean dwarfs its spread. Outputs go two at a time over dense columns. Over levels they go all at once, through
 `by_row` (TILE_ROWS, outputs), because a level's coefficients lie side by side.
+
+The pass calls each kind of column's two products by address, so a job compiles only those that it has.
 """
 
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
 from gddist.arrays import Floats, Ints, Reals
-from gddist.data.block import INTERCEPT, TILE_ROWS, Block
+from gddist.data.block import TILE_ROWS, Block, Kinds
 from gddist.data.kernels.strips import add_dot, add_run, load, plus_scaled, prefetch, store
-from gddist.jit import inlined
+from gddist.jit import callback, inlined
 
 _COLUMNS_AHEAD = 32
+FORWARD, BACKWARD = range(2)
+
+
+class Work(NamedTuple):
+    block: Block
+    centres: Floats
+    beta: Floats
+    eta: Floats
+    slope: Floats
+    by_row: Floats
+    dense_sums: Floats  # the dense columns' part of the gradient: (outputs, dense slots, PARTIAL_SUMS)
+    gradient: Floats
+
+
+_SLOTS, _VALUES, _MATRIX, _CUBE = types.uint32[::1], types.f8[::1], types.f8[:, ::1], types.f8[:, :, ::1]
+_DENSE, _SPARSE = (types.f4[:, :, ::1], _SLOTS, _CUBE, _SLOTS), (types.int64[::1], _SLOTS, _VALUES)
+_BLOCK = types.NamedTuple([*_DENSE, types.uint32[:, ::1], *_SPARSE, *[_VALUES] * 3], Block)
+_WORK = types.NamedTuple([_BLOCK, _VALUES, *[_MATRIX] * 4, _CUBE, _MATRIX], Work)
+_SIGNATURE = types.void(types.CPointer(_WORK), types.int64)
 
 
 @inlined
@@ -64,8 +94,29 @@ def _add_row(into: Floats, source: Floats) -> None:
         add_run(into, source, count - 1, 1)
 
 
-@inlined
-def _levels_forward(codes: Ints, beta: Floats, eta: Floats, by_row: Floats) -> None:
+def singles_forward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    _dense_forward(w.block.singles[tile], w.block.single_slots, w.centres, w.beta, w.eta)
+
+
+def singles_backward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    _dense_backward(w.block.singles[tile], w.block.single_slots, w.centres, w.slope, w.dense_sums)
+
+
+def doubles_forward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    _dense_forward(w.block.doubles[tile], w.block.double_slots, w.centres, w.beta, w.eta)
+
+
+def doubles_backward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    _dense_backward(w.block.doubles[tile], w.block.double_slots, w.centres, w.slope, w.dense_sums)
+
+
+def levels_forward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    codes, beta, eta, by_row = w.block.codes[tile * TILE_ROWS : (tile + 1) * TILE_ROWS], w.beta, w.eta, w.by_row
     if len(eta) == 1:
         for i in range(len(codes)):
             total = eta[0, i]
@@ -82,8 +133,9 @@ def _levels_forward(codes: Ints, beta: Floats, eta: Floats, by_row: Floats) -> N
             eta[m, i] += by_row[i, m]
 
 
-@inlined
-def _levels_backward(codes: Ints, slope: Floats, gradient: Floats, by_row: Floats) -> None:
+def levels_backward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    codes, slope, gradient = w.block.codes[tile * TILE_ROWS : (tile + 1) * TILE_ROWS], w.slope, w.gradient
     if len(slope) == 1:
         for i in range(len(codes)):
             one = slope[0, i]
@@ -92,51 +144,51 @@ def _levels_backward(codes: Ints, slope: Floats, gradient: Floats, by_row: Float
         return
     for m in range(len(slope)):
         for i in range(TILE_ROWS):
-            by_row[i, m] = slope[m, i]
+            w.by_row[i, m] = slope[m, i]
     for i in range(len(codes)):
         for j in range(codes.shape[1]):
-            _add_row(gradient[codes[i, j]], by_row[i])
+            _add_row(gradient[codes[i, j]], w.by_row[i])
 
 
-@inlined
-def forward(block: Block, tile: int, centres: Floats, beta: Floats, eta: Floats, by_row: Floats) -> None:
-    """The tile's linear predictors, offset included."""
-    first = tile * TILE_ROWS
-    offset, codes = block.offset[first : first + TILE_ROWS], block.codes[first : first + TILE_ROWS]
-    for m in range(len(eta)):
-        intercept = beta[INTERCEPT, m]
-        for i in range(TILE_ROWS):
-            eta[m, i] = intercept
-        for i in range(len(offset)):
-            eta[m, i] += offset[i]
-    _dense_forward(block.singles[tile], block.single_slots, centres, beta, eta)
-    _dense_forward(block.doubles[tile], block.double_slots, centres, beta, eta)
-    if codes.shape[1]:
-        _levels_forward(codes, beta, eta, by_row)
-    starts = block.sparse_starts[first : first + TILE_ROWS + 1]
+def sparse_forward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    starts = w.block.sparse_starts[tile * TILE_ROWS : (tile + 1) * TILE_ROWS + 1]
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):
-            for m in range(len(eta)):
-                eta[m, i] += block.sparse_values[entry] * beta[block.sparse_slots[entry], m]
+            for m in range(len(w.eta)):
+                w.eta[m, i] += w.block.sparse_values[entry] * w.beta[w.block.sparse_slots[entry], m]
 
 
-@inlined
-def backward(
-    block: Block, tile: int, centres: Floats, slope: Floats, dense_sums: Floats, gradient: Floats, by_row: Floats
-) -> None:
-    """Adds features times slopes: the dense ones to `dense_sums` (outputs, dense slots, PARTIAL_SUMS)."""
-    first = tile * TILE_ROWS
-    for m in range(len(slope)):
-        total = 0.0
-        for i in range(TILE_ROWS):
-            total += slope[m, i]
-        gradient[INTERCEPT, m] += total
-    _dense_backward(block.singles[tile], block.single_slots, centres, slope, dense_sums)
-    _dense_backward(block.doubles[tile], block.double_slots, centres, slope, dense_sums)
-    if block.codes.shape[1]:
-        _levels_backward(block.codes[first : first + TILE_ROWS], slope, gradient, by_row)
-    starts = block.sparse_starts[first : first + TILE_ROWS + 1]
+def sparse_backward(pointer: Any, tile: int) -> None:
+    w = pointer[0]
+    starts = w.block.sparse_starts[tile * TILE_ROWS : (tile + 1) * TILE_ROWS + 1]
     for i in range(len(starts) - 1):
         for entry in range(starts[i], starts[i + 1]):
-            for m in range(len(slope)):
-                gradient[block.sparse_slots[entry], m] += block.sparse_values[entry] * slope[m, i]
+            for m in range(len(w.slope)):
+                w.gradient[w.block.sparse_slots[entry], m] += w.block.sparse_values[entry] * w.slope[m, i]
+
+
+_BY_KIND = Kinds(
+    (singles_forward, singles_backward),
+    (doubles_forward, doubles_backward),
+    (levels_forward, levels_backward),
+    (sparse_forward, sparse_backward),
+)
+
+
+@functools.cache
+def product_addresses(kinds: Kinds[bool]) -> Ints:
+    """For each kind that is present, those of its forward and backward products."""
+    pairs = [[callback(part, _SIGNATURE) for part in pair] for pair in itertools.compress(_BY_KIND, kinds)]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _place_work(typing: Any, work: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once_value(builder, arguments[0])
+
+    # A call by address checks no types, so they are checked here.
+    return (_SIGNATURE.args[0](work), generate) if work == _WORK else None
+
+
+place_work = intrinsic(_place_work)

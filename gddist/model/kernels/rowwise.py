@@ -4,12 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from gddist.arrays import Floats
-from gddist.jit import callback, inlined, kernel
+from gddist.jit import call, callback, inlined, kernel
 from gddist.model.kernels import formulas
 from gddist.model.losses import FAMILIES, Loss
 
@@ -38,34 +36,14 @@ def _vector_form(formula: Callable[..., None]) -> Callable[..., None]:
     return rowwise
 
 
-_loaded: list[Any] = []  # machine code lives only as long as its Python object
-
-
 @functools.cache
 def _address(name: str) -> int:
     form = _vector_form if FAMILIES[name].link == "softmax" else _scalar_form
-    _loaded.append(compiled := callback(form(getattr(formulas, name)), _SIGNATURE, name))
-    return int(compiled.address)
+    return callback(form(getattr(formulas, name)), _SIGNATURE, name, exact=True)
 
 
 def loss_address(loss: Loss) -> int:
     return _address(loss.name)
-
-
-def _call_address(typing_context: Any, address: Any, arrays: Any, numbers: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        values = [
-            context.make_array(kind)(context, builder, builder.extract_value(arguments[1], n)).data
-            for n, kind in enumerate(arrays)
-        ]
-        values += [builder.extract_value(arguments[2], n) for n in range(len(numbers))]
-        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), values)
-
-    return types.void(address, arrays, numbers), generate
-
-
-_call = intrinsic(_call_address)
 
 
 @inlined
@@ -73,7 +51,7 @@ def apply_loss(
     loss: int, setting: float, width: float, y: Floats, eta: Floats, value: Floats, slope: Floats, curvature: Floats
 ) -> None:
     """Fills `value` (rows), and `slope` and `curvature`, which like `eta` are (classes, at least rows)."""
-    _call(loss, (y, eta, value, slope, curvature), (len(y), eta.shape[0], eta.shape[1], setting, width))
+    call(loss, (y, eta, value, slope, curvature, len(y), eta.shape[0], eta.shape[1], setting, width))
 
 
 @kernel
