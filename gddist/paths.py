@@ -11,6 +11,7 @@ import fsspec
 
 from gddist.errors import GddistError, InvalidInput, StorageError
 
+_LOCAL = fsspec.filesystem("file")
 _SIGNED = re.compile(r"[?&][\w-]*(signature|sig|token|credential|key|secret|password)=", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ def default_store(store: str | None = None) -> str:
 def filesystem(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """Only URLs travel between processes: a pickled filesystem would carry its keys."""
     if not is_url(url):
-        return fsspec.filesystem("file"), url
+        return _LOCAL, url
     try:
         # A cached listing would hide files written since.
         found: tuple[fsspec.AbstractFileSystem, str] = fsspec.url_to_fs(url, use_listings_cache=False)
