@@ -33,7 +33,16 @@ def rows(bench):
     bench.variants("rows, in memory", jobs)
 
 
+def _plain_read(threads):
+    """Seconds a byte, from memory."""
+    memory = np.ones((16, 20_000_000), np.uint32)
+    with ThreadPoolExecutor(threads) as pool:
+        return in_turns({"": lambda: list(pool.map(np.max, memory))}, 15)[""] / memory.nbytes
+
+
 def cores(bench):
+    one, two = _plain_read(1), _plain_read(2)
+    print(f"| a plain read on two cores | | {1e-9 / two:.0f} GB/s | one core {one / two:.2f}× | | |", flush=True)
     for case in ("tall", "linear", "wide", "mixed"):
         dataset, model, _ = FITS[case]
         seconds = {1: [], 2: []}
@@ -77,10 +86,10 @@ def cluster(bench):
 
 def floors(bench):
     """Importing the libraries, decoding the files a column at a time on every core, and one read for each pass."""
-    libraries = "import distributed, numba, pyarrow.parquet, pyarrow.compute, pydantic, typer, scipy.linalg"
+    libraries = "import distributed, numba, pyarrow.parquet, pyarrow.compute, pydantic, typer"
     importing = [sys.executable, "-c", f"from gddist.process import as_command\nwith as_command(): {libraries}"]
     imports = statistics.median(timed(importing)[0] for _ in range(3 * bench.repeats))
-    memory = np.ones((16, 20_000_000), np.uint32)
+    per_byte = _plain_read(os.cpu_count())
 
     def decode(path):
         file = pq.ParquetFile(path, read_dictionary=[name for name in pq.read_schema(path).names if name[0] == "c"])
@@ -89,7 +98,6 @@ def floors(bench):
             file.reader.read_all(list(range(first, min(first + step, count))), use_threads=False)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        per_byte = in_turns({"": lambda: list(pool.map(np.max, memory))}, 5)[""] / memory.nbytes
         for case in ("small", "tall", "linear", "wide", "mixed"):
             job = bench.job(*FITS[case][:2])
             files = sorted(Path(job["data"]["path"]).iterdir())

@@ -22,6 +22,7 @@ def _table() -> pa.Table:
         {
             "target": random.integers(1, 3, _ROWS),  # every loss accepts 1 and 2
             "number": pa.array(random.normal(size=_ROWS), mask=np.arange(_ROWS) == 0),
+            "single": random.normal(size=_ROWS).astype(np.float32),
             "level": random.choice(["a", "b", "c"], _ROWS),
             "hashed": random.choice(["d", "e", "f"], _ROWS),
             "row": np.arange(_ROWS),
@@ -35,6 +36,7 @@ def _settings() -> Iterator[dict[str, Any]]:
     yield {"model": {"loss": "logistic", "standard_errors": "robust"}}
     yield {"model": {"loss": "logistic"}, "optimizer": {"method": "sgd", "learning_rate": 0.01}}
     yield {"model": {"loss": "logistic", "l2": 0.1}, "data": {"categorical": "row"}}
+    yield {"model": {"loss": "logistic"}, "data": {"interactions": [["number", "level"]]}}
 
 
 def main() -> None:

@@ -224,3 +224,18 @@ def test_correlated_columns_too_many_for_a_hessian_take_few_passes(fit, folder, 
     summary = fit(data, loss, **penalty).summary
     assert (summary["verdict"], summary["cost"]) == ("converged", pytest.approx(best, rel=1e-10))
     assert summary["passes"] < 45
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson"])
+@pytest.mark.parametrize("case", ["fair", "outlier in it", "outlier not in it", "column missed", "heavy", "light"])
+def test_a_sample_that_misleads_about_the_curvature(fit, loss, case):
+    rng, rows = np.random.default_rng(3), 150_000
+    sampled, odd = np.arange(rows) % 7 == 0, rng.normal(size=rows)
+    odd[7 if case == "outlier in it" else 8] *= 3000 if "outlier" in case else 1
+    odd *= ~sampled & (rng.random(rows) < 0.001) if case == "column missed" else 1
+    weight = np.where(sampled, {"heavy": 50, "light": 0.001}.get(case, 1), 1.0)
+    frame = table(loss, rows, columns=3).assign(odd=odd * np.where(weight == 1, 1, 20))
+    names, x, y = arrays(frame)
+    run = fit(frame.assign(w=weight), loss, weight="w")
+    assert_optimal(run, Problem(loss, x, y, weight=weight), names)
+    assert run.summary["passes"] <= (7 if case == "fair" else 30)

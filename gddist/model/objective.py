@@ -118,7 +118,8 @@ class MeanLoss:
         # In nanoseconds, roughly.
         one_pass = 2e6 + self._count * classes * (2 + 0.15 * dense + entries)
         one_row = 2 * dense + classes**2 * (0.03 * dense**2 + entries * (dense / 2 + entries)) if size else 0
-        return rows, 1 + (self._count * 10 + rows * one_row + 0.01 * size**3) / one_pass
+        drawing = 50 if self._sample else 10  # the sample's blocks are small, so their overhead counts
+        return rows, 1 + (self._count * drawing + rows * one_row + 0.01 * size**3) / one_pass
 
     def sample_hessian(self, point: Point) -> Hessian | None:
         dataset, coordinates = self._rows.dataset, self._coordinates
