@@ -162,11 +162,12 @@ class Bench:
         show("evaluate", results, [f"loss {end['loss']:.6f}, AUC {end['auc']:.6f}" for end in ends])
 
     def python(self):
-        """A script that calls the API, against the command."""
-        for dataset in ("small", "tall"):
+        """A script that calls the API, against the command and the fastest peer."""
+        for dataset, peer in (("small", _NEWTON), ("tall", "glum")):
             job = self.job(dataset, _LOGISTIC)
             script = [sys.executable, "-c", "import gddist, sys; gddist.submit(sys.argv[1]).model", self.saved(job)]
-            show(f"{dataset} from Python", race({"command": self.submit(job), "API": script}, self.repeats), ["", ""])
+            commands = {"API": script, "command": self.submit(job), peer: self.peer(peer, job)}
+            show(f"{dataset} from Python", race(commands, self.repeats), ["", "", ""])
 
     def first_run(self):
         for dataset, model in (("small", _LOGISTIC), ("tall", _LOGISTIC), ("mixed", _MIXED)):

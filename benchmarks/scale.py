@@ -103,9 +103,11 @@ def floors(bench):
             files = sorted(Path(job["data"]["path"]).iterdir())
             decoding = in_turns({"": lambda files=files: list(pool.map(decode, files))}, bench.repeats)[""]
             turns = [timed(bench.submit(job)) for _ in range(bench.repeats + 1)][1:]
-            seconds, summary = statistics.median(turn[0] for turn in turns), json.loads(turns[0][2])
+            seconds, _, output = sorted(turns)[len(turns) // 2]
+            summary = json.loads(output)
             reading = summary["passes"] * summary["rows"] * 4 * (len(pq.read_schema(files[0])) + 1) * per_byte
             parts = f"decode {decoding:.2f} + {summary['passes']} reads {reading:.2f} + imports {imports:.2f} s"
+            parts += "; taken: " + ", ".join(f"{phase} {taken:.2f}" for phase, taken in summary["seconds"].items())
             floor = decoding + reading
             ratios = f"{seconds / floor:.1f}×, or {seconds / (floor + imports):.1f}× with imports"
             print(f"| floor | {case} | {seconds:.2f} s | {ratios} | | {parts} |", flush=True)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 _SELDOM = 700_000  # imports make many objects and little garbage
+_LESS_SELDOM = 5_000  # in a caller's process, whose later collections would pay for what is put off
 
 
 class _WithoutPandas:
@@ -42,7 +43,7 @@ def as_command() -> Iterator[None]:
 def collecting_seldom() -> Iterator[None]:
     usual, in_main = gc.get_threshold(), threading.current_thread() is threading.main_thread()
     if in_main and usual[0]:
-        gc.set_threshold(max(usual[0], _SELDOM))
+        gc.set_threshold(max(usual[0], _LESS_SELDOM))
     try:
         yield
     finally:
