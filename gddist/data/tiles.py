@@ -30,10 +30,15 @@ def columns_of(table: pa.Table, slots: Mapping[str, int]) -> Iterator[Columns]:
     for float_type in FLOAT_TYPES:
         if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
             (records,) = table.select(chosen).combine_chunks().to_batches()
-            if records.num_rows >= _FILLED_ROWS and any(column.null_count for column in records):
-                records = pa.record_batch([column.fill_null(np.nan) for column in records], records.schema)
-            matrix = records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-            yield Columns(np.array([slots[names[n]] for n in chosen]), matrix)
+            yield Columns(np.array([slots[names[n]] for n in chosen]), _matrix(records))
+
+
+def _matrix(records: pa.RecordBatch) -> Reals:
+    if records.num_rows >= _FILLED_ROWS and any(column.null_count for column in records):
+        records = pa.record_batch([column.fill_null(np.nan) for column in records], records.schema)
+    if records.num_columns == 1:  # it needs no copy
+        return np.asarray(records[0])[None]
+    return np.asarray(records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T)
 
 
 class _Stack:
@@ -74,7 +79,7 @@ class Tiles:
         """Fills those columns from the matrix's `rows`: a list, or the first of a run."""
         matrix, stack = columns.matrix, self._stacks[columns.matrix.dtype]
         places, values = np.searchsorted(stack.slots, columns.slots), matrix.ravel("A")
-        if not matrix.flags.c_contiguous:
+        if np.isfortran(matrix):
             listed = np.arange(rows, rows + stack.rows) if isinstance(rows, int) else rows
             stack.copy(values, listed * len(matrix), 1, places)
         elif isinstance(rows, int):
