@@ -61,9 +61,16 @@ class Workspace:
 
     def while_open(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
-            if self._closed.is_set():
-                raise Stopped
+            self.check_open()
             yield item
+
+    @property
+    def is_open(self) -> bool:
+        return not self._closed.is_set()
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise Stopped
 
     def interrupt(self) -> None:
         self._closed.set()

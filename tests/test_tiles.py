@@ -1,14 +1,17 @@
 """Row groups large enough to be decoded straight into tiles, against pandas."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from samples import notices, table, write
+from samples import notices, pieces, table, write
 
-from gddist import scoring
+from gddist import InvalidInput, scoring
 from gddist.data import batch
+from gddist.data.reader import Reader
 from gddist.data.tallies import Moments
 from gddist.data.tiles import Columns, Tiles
 from gddist.job.schema import Cluster
@@ -97,6 +100,26 @@ def test_any_mix_of_columns_filters_and_gaps(fit, evaluate, tmp_path, seed):
     assert evaluate(run, data)["loss"] == pytest.approx(loss)
 
 
+@pytest.mark.parametrize("statistics", [True, False])
+@pytest.mark.parametrize(
+    "type_", ["int8", "uint64", "float16", "bool", pa.decimal128(25, 1), pa.date32(), pa.duration("s")], ids=str
+)
+def test_other_types_of_number(fit, folder, type_, statistics):
+    values = np.arange(2000, dtype="i4") % (2 if type_ == "bool" else 100)
+    column = pa.array(values.astype("i8") if str(type_).startswith("duration") else values).cast(type_)
+    data = pa.table({"x": column, "y": 3.0 * values + 1})
+    model = fit(folder(data, write_statistics=statistics), features="x").model
+    assert model.predict(data) == pytest.approx(3 * values + 1, abs=1e-6)
+
+
+def test_a_footer_that_understates_a_column_costs_no_digits(folder, refusal):
+    largest = 2**40 + 1
+    (path,) = folder(pa.table({"x": [*range(999), largest], "y": np.arange(1000.0)})).iterdir()
+    content, footer = path.read_bytes(), pq.read_metadata(path).serialized_size + 8
+    path.write_bytes(content[:-footer] + content[-footer:].replace(*(n.to_bytes(8, "little") for n in (largest, 999))))
+    assert f"{path} is cut off, damaged" in refusal(path)
+
+
 def test_a_row_group_that_threads_share(fit):
     frame = table(rows=120_000)
     slopes = np.linalg.lstsq(frame.drop(columns="y").assign(one=1), frame.y)[0][:-1]
@@ -119,3 +142,29 @@ def test_integer_levels_at_the_ends_of_their_range(fit, values):
     column = np.array(values, np.int8 if values[0] == -128 else np.int64)[codes]
     found = fit(pa.table({"code": column, "y": codes * 1.0}), categorical="code", intercept=False).model.coefficients
     assert found == pytest.approx({f"code={value}": n for n, value in enumerate(values)})
+
+
+def test_threads_take_turns_when_memory_is_short(fit, folder, monkeypatch):
+    data, busy, most = folder(pieces(table(rows=8000), 8)), set(), []
+    roomy, batches = fit(data, threads=4).model.coefficients, Reader.batches
+
+    def watched(reader, shard, footers):
+        busy.add(shard.number)
+        time.sleep(0.02)
+        most.append(len(busy))
+        yield from batches(reader, shard, footers)
+        busy.remove(shard.number)
+
+    monkeypatch.setattr(Reader, "batches", watched)
+    monkeypatch.setattr(Reader, "working_bytes", lambda *_: 15 * 10**9)
+    assert fit(data, threads=4, memory="20GB").model.coefficients == roomy
+    assert max(most) == 1
+
+
+def test_a_bad_file_does_not_leave_the_threads_or_later_jobs_waiting(fit, monkeypatch):
+    monkeypatch.setattr(Reader, "working_bytes", lambda *_: 10**12)
+    frame = table(rows=8000)
+    with pytest.raises(InvalidInput) as kept:
+        fit(pieces(frame.assign(x1=np.inf), 8), threads=4)
+    assert fit(frame).summary["verdict"] == "converged"
+    assert "'x1' is inf" in str(kept.value)

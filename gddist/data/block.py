@@ -1,6 +1,8 @@
 """The numeric form of some rows, as the kernels read it."""
 
 import math
+import mmap
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +16,7 @@ INTERCEPT = 0
 NO_VALUES: Floats = np.empty(0)
 
 TILE_ROWS = 64  # a column of a tile fits in the vector registers, and a tile in a core's own cache
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 class Kinds(NamedTuple, Generic[T]):
@@ -67,6 +69,11 @@ def weights_or_ones(weight: Floats, rows: int) -> Floats:
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Like np.empty, but on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size >= 2 * _HUGE_PAGE:  # malloc would keep it after it is freed, in a heap for each thread
+        mapped = mmap.mmap(-1, size + -size % _HUGE_PAGE, access=mmap.ACCESS_COPY)
+        with suppress(AttributeError, OSError):  # not every system has huge pages
+            mapped.madvise(mmap.MADV_HUGEPAGE, 0, size & -_HUGE_PAGE)
+        return np.ndarray(shape, dtype, mapped)
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 

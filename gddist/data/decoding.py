@@ -1,13 +1,14 @@
 """Decodes one Parquet file's columns, with the job's types and the file's partition values."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gddist.data.files import DataFile
+from gddist.data.numbers import float_type
 from gddist.data.shards import Piece
 from gddist.data.types import plain
 from gddist.paths import is_url
@@ -15,6 +16,7 @@ from gddist.paths import is_url
 _READ_BUFFER = 1 << 16  # with a buffer, Arrow reads a page at a time instead of a whole column chunk
 _REMOTE_BUFFER = _SMALL_CHUNK_BYTES = 1 << 20
 _WHOLE_GROUP_BYTES = 128 << 20
+_STREAM_BYTES = 3 << 20  # a streamed column's dictionary and pages
 _VALUES_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 18, 256
 _DICTIONARY_BYTES_PER_ROW = 4
 
@@ -40,6 +42,14 @@ class Decoder:
     def is_best_whole(self, piece: Piece, row_bytes: int) -> bool:
         """Whether to decode all of the piece's row group at once."""
         return self._rows(piece) * row_bytes <= _WHOLE_GROUP_BYTES and 2 * piece.stop >= self._rows(piece)
+
+    def float_type(self, piece: Piece, name: str, type_: pa.DataType) -> pa.DataType:
+        """One that holds the column, as far as the footer tells."""
+        if not pa.types.is_floating(type_) and name in self._leaves:
+            found = self._parquet.metadata.row_group(piece.group).column(self._leaves[name][0]).statistics
+            if found and found.has_min_max and found.has_null_count:
+                return float_type(type_, found.null_count > 0, lambda: (found.min, found.max))
+        return float_type(type_, True, tuple)
 
     def streamed(self, piece: Piece, names: Sequence[str], step: int) -> Iterator[pa.Table]:
         """From the start of the row group."""
@@ -67,6 +77,15 @@ class Decoder:
             if name in names:
                 table = table.append_column(name, pa.repeat(value, table.num_rows))
         return table
+
+
+def decoding_bytes(rows: int, row_bytes: int, types: Collection[pa.DataType]) -> int:
+    """About what a row group takes while it is decoded. `row_bytes` counts 4 for a number."""
+    if rows * row_bytes > _WHOLE_GROUP_BYTES:
+        return min(_STREAM_BYTES * len(types), 2 * rows * row_bytes)
+    if any(pa.types.is_nested(type_) for type_ in types):
+        return 2 * rows * row_bytes
+    return rows * (row_bytes + 4 * sum(pa.types.is_primitive(type_) and type_.bit_width > 32 for type_ in types))
 
 
 def typed(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:

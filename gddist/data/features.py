@@ -54,7 +54,7 @@ class Features:
             add: Callable[[Term], None] = self._add_vector if term.vector else self._add_product
             add(term)
         if not batch.tiles:
-            self._dense += columns_of(batch.table.select(list(recipe.plain_numbers)), recipe.plain_numbers)
+            self._dense += columns_of(batch.table.select(list(recipe.plain_numbers)), recipe.plain_numbers, {})
         self.tiles = batch.tiles or Tiles.of(len(batch.row_ids), self._dense)
         self._dense.clear()
         self._check_plain_numbers()

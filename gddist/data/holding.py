@@ -18,6 +18,7 @@ from gddist.data.footers import KeptFooters
 from gddist.data.lanes import Deal
 from gddist.data.reader import Reader
 from gddist.data.recipe import Recipe
+from gddist.data.room import most_in_use
 from gddist.data.scan import batches_of, read_ahead
 from gddist.data.scratch import Scratch
 from gddist.data.shards import Shard
@@ -29,7 +30,7 @@ Result = TypeVar("Result")
 HeldBlock = tuple[Block, bool]  # with whether its rows are validation rows
 
 _BUDGET_SHARE = 0.85
-_KERNEL_BYTES, _BATCHES_IN_HAND = 150 << 20, 8  # what compiled code, and each thread, may yet need
+_KERNEL_BYTES = 150 << 20  # what compiled code may yet need
 _ONE_THREAD_BYTES = 1 << 19  # below this, waking a thread takes longer than the work
 
 
@@ -121,7 +122,7 @@ def load(workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_str
     """Surveys the training and the validation rows. Every `sample_stride`th row also joins the sample, if not 0."""
     (shards, source), loaded = share, workspace.kept(Holding).loaded
     hands = deal([_HeldShard(workspace, source, shard) for shard in shards], _rows_of, workspace.threads)
-    working = _KERNEL_BYTES + _BATCHES_IN_HAND * source.reader.batch_rows * source.reader.row_bytes * len(hands)
+    working = _KERNEL_BYTES + most_in_use(workspace, max(map(source.reader.working_bytes, shards), default=0))
     process, budget = psutil.Process(), workspace.memory * _BUDGET_SHARE - working
 
     def load_hand(hand: Iterator[_HeldShard]) -> tuple[Survey, Survey]:

@@ -1,5 +1,6 @@
 """Arrow columns as floats, with NaN for a missing value."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,19 @@ _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns":
 _SPARK_SPARSE = 0
 
 
-def as_float(column: pa.Array) -> pa.Array:
-    """float32 if that loses nothing, else float64. Dates and times count days, since 1970."""
+def float_type(type_: pa.DataType, has_nulls: bool, bounds: Callable[[], Iterable[float]]) -> pa.DataType:
+    """float32 if that loses nothing, else float64."""
+    if pa.types.is_temporal(type_) or (has_nulls and not pa.types.is_floating(type_)):
+        narrow = False  # the mean that fills an integer's gaps is no integer
+    elif pa.types.is_integer(type_) and type_.bit_width > 16:
+        narrow = all(abs(bound) <= _FLOAT32_INTEGERS for bound in bounds())
+    else:
+        narrow = not (pa.types.is_float64(type_) or pa.types.is_decimal(type_))
+    return pa.float32() if narrow else pa.float64()
+
+
+def as_float(column: pa.Array, wanted: pa.DataType | None = None) -> pa.Array:
+    """Of the `wanted` type, or else the one that its values need. Dates and times count days, since 1970."""
     type_ = plain(column.type)
     column = column if column.type == type_ else column.cast(type_)
     if pa.types.is_temporal(type_):
@@ -24,13 +36,10 @@ def as_float(column: pa.Array) -> pa.Array:
             column = column.cast(type_ := pa.timestamp("ms"))
         ticks = column.view(pa.int32() if type_.bit_width == 32 else pa.int64())
         return pc.divide(ticks.cast(pa.float64(), safe=False), float(_UNITS_PER_DAY[type_.unit]))
-    if column.null_count and not pa.types.is_floating(type_):
-        narrow = False  # the mean that fills the gaps is no integer
-    elif pa.types.is_integer(type_) and type_.bit_width > 16:
-        narrow = all(abs(bound.as_py() or 0) <= _FLOAT32_INTEGERS for bound in pc.min_max(column).values())
-    else:
-        narrow = not (pa.types.is_float64(type_) or pa.types.is_decimal(type_))
-    return column.cast(pa.float32() if narrow else pa.float64(), safe=False)
+    if wanted:  # a footer promised that the values fit, which the cast checks
+        return column.cast(wanted, safe=wanted == pa.float32())
+    found = float_type(type_, column.null_count > 0, lambda: (b.as_py() or 0 for b in pc.min_max(column).values()))
+    return column.cast(found, safe=False)
 
 
 def numbers(column: pa.Array) -> Reals:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +12,18 @@ import pyarrow.parquet as pq
 from gddist.data import filters
 from gddist.data.batch import Batch, batch_rows
 from gddist.data.catalog import Catalog
-from gddist.data.decoding import Decoder, typed
+from gddist.data.decoding import Decoder, decoding_bytes, typed
 from gddist.data.files import DataFile, version_of
 from gddist.data.footers import KeptFooters, opened
 from gddist.data.recipe import Recipe
 from gddist.data.shards import Piece, Shard
-from gddist.data.tiles import FLOAT_TYPES, Columns, Tiles, columns_of, slots_by_type
+from gddist.data.tiles import FLOAT_TYPES, Tiles, columns_of, slots_by_type
 from gddist.errors import GddistError
 from gddist.job.values import Condition
 from gddist.paths import filesystem, is_url
 
-Item = TypeVar("Item")
-
 _SMALL_FILE_BYTES = 1 << 20
+_BATCHES_IN_HAND = 6
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,11 @@ class Reader:
         return replace(
             reader, tiled=recipe.plain_numbers, beside_tiles=[name for name in reader.types if name in needed]
         )
+
+    def working_bytes(self, shard: Shard) -> int:
+        """About the most that reading the shard takes at one time."""
+        group = decoding_bytes(max(piece.stop for piece in shard.pieces), self.row_bytes, self.types.values())
+        return group + _BATCHES_IN_HAND * min(self.batch_rows, shard.rows) * self.row_bytes
 
     def batches(self, shard: Shard, footers: KeptFooters) -> Iterator[Batch]:
         """Small files and row groups are joined, so that a batch is worth its overhead."""
@@ -123,32 +126,24 @@ class Reader:
         if not (count := len(rest.row_ids)):
             return
 
-        def decoded(names: Sequence[str]) -> Iterator[Columns]:
-            for run in decoder.runs(piece, names):
-                yield from columns_of(typed(run, self.types), self.tiled)
-
-        # Which floats can hold an integer column is known only from its values, so those come first.
-        floats = {name: FLOAT_TYPES[type_] for name, type_ in self._tiled_types.items() if type_ in FLOAT_TYPES}
-        others = list(decoded([name for name in self._tiled_types if name not in floats]))
-        slots = slots_by_type(others, [(self.tiled[name], dtype) for name, dtype in floats.items()])
+        types = {name: decoder.float_type(piece, name, self.types[name]) for name in self.types if name in self.tiled}
+        slots = slots_by_type({self.tiled[name]: FLOAT_TYPES[type_] for name, type_ in types.items()})
         step, batches = _even_step(count, batch_rows(self.row_bytes, tiled=True)), []
         for first in range(0, count, step):
             row_ids = rest.row_ids[first : first + step]
             rows = piece.start + first if count == piece.rows else row_ids - piece.row_id
             batches.append((rest.table.slice(first, step), row_ids, Tiles(len(row_ids), slots), rows))
-        for columns in itertools.chain(_drained(others), decoded(list(floats))):
-            for _, _, tiles, rows in batches:
-                tiles.put(columns, rows)
-        for table, row_ids, tiles, _ in _drained(batches):
+        for run in decoder.runs(piece, list(types)):
+            for columns in columns_of(typed(run, self.types), self.tiled, types):
+                for _, _, tiles, rows in batches:
+                    tiles.put(columns, rows)
+        while batches:  # letting go of each as it is handed out
+            table, row_ids, tiles, _ = batches.pop(0)
             yield Batch(table, row_ids, tiles=tiles)
 
     @cached_property
     def _names(self) -> list[str]:
         return list(self.types)
-
-    @cached_property
-    def _tiled_types(self) -> dict[str, pa.DataType]:
-        return {name: type_ for name, type_ in self.types.items() if name in self.tiled}
 
     @cached_property
     def _texts(self) -> set[str]:
@@ -167,9 +162,3 @@ class Reader:
 
 def _even_step(rows: int, most: int) -> int:
     return -(-rows // -(-rows // most))
-
-
-def _drained(items: list[Item]) -> Iterator[Item]:
-    """Lets go of each item as it is handed out."""
-    while items:
-        yield items.pop(0)

@@ -13,6 +13,7 @@ from gddist.data.batch import Batch
 from gddist.data.catalog import Catalog
 from gddist.data.footers import KeptFooters
 from gddist.data.reader import Reader
+from gddist.data.room import room_to_decode
 from gddist.data.shards import Shard, plan_shards, shard_rows
 from gddist.team import Team, Workspace, deal
 
@@ -55,10 +56,11 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
 
 def batches_of(workspace: Workspace, reader: Reader, shard: Shard) -> Iterator[Batch]:
     process = psutil.Process()
-    for batch in workspace.while_open(reader.batches(shard, workspace.kept(KeptFooters))):
-        if process.memory_info().rss > _TIGHT * workspace.memory:  # Arrow holds on to what it has freed
-            pa.default_memory_pool().release_unused()
-        yield batch
+    with room_to_decode(workspace, reader.working_bytes(shard)):
+        for batch in workspace.while_open(reader.batches(shard, workspace.kept(KeptFooters))):
+            if process.memory_info().rss > _TIGHT * workspace.memory:  # Arrow holds on to what it has freed
+                pa.default_memory_pool().release_unused()
+            yield batch
 
 
 def all_batches(shards: ShardBatches) -> Iterator[Batch]:

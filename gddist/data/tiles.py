@@ -21,11 +21,12 @@ class Columns(NamedTuple):
     matrix: Reals  # (columns, rows), stored either way round
 
 
-def columns_of(table: pa.Table, slots: Mapping[str, int]) -> Iterator[Columns]:
-    """As floats, with NaN for null."""
+def columns_of(table: pa.Table, slots: Mapping[str, int], wanted: Mapping[str, pa.DataType]) -> Iterator[Columns]:
+    """As floats, of the `wanted` type where there is one, with NaN for null."""
     names = table.column_names
     if any(type_ not in FLOAT_TYPES for type_ in table.schema.types):
-        table = pa.table([as_float(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()) for c in table], names)
+        arrays = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table)
+        table = pa.table(list(map(as_float, arrays, map(wanted.get, names))), names)
     types = table.schema.types
     for float_type in FLOAT_TYPES:
         if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
@@ -64,7 +65,7 @@ class Tiles:
 
     @classmethod
     def of(cls, rows: int, parts: Sequence[Columns]) -> "Tiles":
-        tiles = cls(rows, slots_by_type(parts))
+        tiles = cls(rows, slots_by_type({slot: part.matrix.dtype for part in parts for slot in part.slots.tolist()}))
         for part in parts:
             tiles.put(part, 0)
         return tiles
@@ -105,12 +106,11 @@ class Tiles:
         return values
 
 
-def slots_by_type(parts: Sequence[Columns], more: Sequence[tuple[int, np.dtype]] = ()) -> dict[np.dtype, Ints]:
-    def of_type(dtype: np.dtype) -> Ints:
-        lists = [part.slots for part in parts if part.matrix.dtype == dtype]
-        return np.sort(np.concatenate([[slot for slot, own in more if own == dtype], *lists]).astype(np.uint32))
-
-    return {dtype: of_type(dtype) for dtype in FLOAT_TYPES.values()}
+def slots_by_type(types: Mapping[int, np.dtype]) -> dict[np.dtype, Ints]:
+    return {
+        dtype: np.array(sorted(slot for slot, own in types.items() if own == dtype), np.uint32)
+        for dtype in FLOAT_TYPES.values()
+    }
 
 
 def tiles_of(columns: Sequence[Floats], rows: int) -> Tiles:
