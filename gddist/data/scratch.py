@@ -10,6 +10,8 @@ from gddist.data.block import Block
 from gddist.errors import GddistError
 
 _ALIGNMENT = 64
+# Linux caches a file in pieces as large as its writes, and reading one tile brings its whole piece into the process.
+_WRITE_BYTES = 1 << 18
 
 
 class Scratch:
@@ -24,7 +26,10 @@ class Scratch:
                     layout = []
                     for part in block:
                         layout.append((part.shape, part.dtype, file.tell()))
-                        file.write(part.reshape(-1).data)
+                        content = part.reshape(-1).view(np.uint8)
+                        file.writelines(
+                            content[n : n + _WRITE_BYTES].data for n in range(0, len(content), _WRITE_BYTES)
+                        )
                         file.write(bytes(-part.nbytes % _ALIGNMENT))
                     layouts.append((number, layout, held_out))
                 file.flush()
