@@ -33,15 +33,16 @@ def rows(bench):
     bench.variants("rows, in memory", jobs)
 
 
-def _plain_read(threads):
-    """Seconds a byte, from memory."""
+def _plain_reads():
+    """Seconds a byte, from memory: on one core, and on all."""
     memory = np.ones((16, 20_000_000), np.uint32)
-    with ThreadPoolExecutor(threads) as pool:
-        return in_turns({"": lambda: list(pool.map(np.max, memory))}, 15)[""] / memory.nbytes
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        reads = {"one": lambda: list(map(np.max, memory)), "all": lambda: list(pool.map(np.max, memory))}
+        return [seconds / memory.nbytes for seconds in in_turns(reads, 60).values()]
 
 
 def cores(bench):
-    one, two = _plain_read(1), _plain_read(2)
+    one, two = _plain_reads()
     print(f"| a plain read on two cores | | {1e-9 / two:.0f} GB/s | one core {one / two:.2f}× | | |", flush=True)
     for case in ("tall", "linear", "wide", "mixed"):
         dataset, model, _ = FITS[case]
@@ -89,7 +90,7 @@ def floors(bench):
     libraries = "import distributed, numba, pyarrow.parquet, pyarrow.compute, pydantic, typer"
     importing = [sys.executable, "-c", f"from gddist.process import as_command\nwith as_command(): {libraries}"]
     imports = statistics.median(timed(importing)[0] for _ in range(3 * bench.repeats))
-    per_byte = _plain_read(os.cpu_count())
+    _, per_byte = _plain_reads()
 
     def decode(path):
         file = pq.ParquetFile(path, read_dictionary=[name for name in pq.read_schema(path).names if name[0] == "c"])
