@@ -8,7 +8,7 @@ import pyarrow as pa
 from gddist.arrays import Floats, Mask, Reals
 from gddist.data.batch import Batch
 from gddist.data.levels import Levels
-from gddist.data.numbers import Ragged, Vectors, doubles, numbers
+from gddist.data.numbers import Ragged, Vectors, doubles, in_one_piece, numbers
 from gddist.data.recipe import Factor, Recipe, Term
 from gddist.data.tiles import Columns, Tiles, columns_of
 from gddist.errors import InvalidInput
@@ -17,8 +17,7 @@ _INFINITE = "Infinite values can't be used: replace them with null, or leave tho
 
 
 def column_of(batch: Batch, name: str) -> pa.Array:
-    column = batch.table[name]
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return in_one_piece(batch.table[name])
 
 
 def refuse_any(batch: Batch, bad: Mask, name: str, mend: str, values: Reals | None = None) -> None:

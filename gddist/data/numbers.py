@@ -16,6 +16,10 @@ _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns":
 _SPARK_SPARSE = 0
 
 
+def in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def float_type(type_: pa.DataType, has_nulls: bool, bounds: Callable[[], Iterable[float]]) -> pa.DataType:
     """float32 if that loses nothing, else float64."""
     if pa.types.is_temporal(type_) or (has_nulls and not pa.types.is_floating(type_)):

@@ -12,7 +12,7 @@ from gddist.data.block import TILE_ROWS
 from gddist.data.kernels.columns import add_moments, tally_levels
 from gddist.data.kernels.strips import PARTIAL_SUMS
 from gddist.data.levels import Levels, keys_of
-from gddist.data.tiles import tiles_of
+from gddist.data.tiles import Columns, Tiles
 
 T = TypeVar("T")
 
@@ -41,7 +41,8 @@ class Moments:
 
     @classmethod
     def of(cls, columns: Sequence[Floats], weight: Floats) -> "Moments":
-        singles, _, doubles, _ = tiles_of(columns, len(weight)).arrays
+        parts = [Columns(np.array([n]), column[None]) for n, column in enumerate(columns)]
+        singles, _, doubles, _ = Tiles.of(len(weight), parts).arrays
         return cls.of_tiles(singles, doubles, weight)
 
     def __add__(self, other: "Moments") -> "Moments":

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gddist.arrays import Floats, Ints, Reals
+from gddist.arrays import Ints, Reals
 from gddist.data.block import TILE_ROWS, aligned
 from gddist.data.kernels.columns import copy_columns
-from gddist.data.numbers import as_float
+from gddist.data.numbers import as_float, in_one_piece
 
 FLOAT_TYPES: dict[pa.DataType, np.dtype] = {pa.float32(): np.dtype(np.float32), pa.float64(): np.dtype(np.float64)}
 _FILLED_ROWS = 10_000  # from here on, filling nulls first is quicker than leaving them to the tensor
@@ -25,8 +25,7 @@ def columns_of(table: pa.Table, slots: Mapping[str, int], wanted: Mapping[str, p
     """As floats, of the `wanted` type where there is one, with NaN for null."""
     names = table.column_names
     if any(type_ not in FLOAT_TYPES for type_ in table.schema.types):
-        arrays = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table)
-        table = pa.table(list(map(as_float, arrays, map(wanted.get, names))), names)
+        table = pa.table([as_float(in_one_piece(table[name]), wanted.get(name)) for name in names], names)
     types = table.schema.types
     for float_type in FLOAT_TYPES:
         if chosen := [n for n, type_ in enumerate(types) if type_ == float_type]:
@@ -111,7 +110,3 @@ def slots_by_type(types: Mapping[int, np.dtype]) -> dict[np.dtype, Ints]:
         dtype: np.array(sorted(slot for slot, own in types.items() if own == dtype), np.uint32)
         for dtype in FLOAT_TYPES.values()
     }
-
-
-def tiles_of(columns: Sequence[Floats], rows: int) -> Tiles:
-    return Tiles.of(rows, [Columns(np.array([n]), column[None]) for n, column in enumerate(columns)])
