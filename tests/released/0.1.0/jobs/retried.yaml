@@ -1,0 +1,10 @@
+data:
+  path: ../data/train.parquet
+  target: bought
+  features:
+  - single
+  - double
+  - colour
+  - size
+model:
+  loss: logistic

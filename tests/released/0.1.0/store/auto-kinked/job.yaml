@@ -1,0 +1,44 @@
+name: auto-kinked
+data:
+  path: /srv/gddist/data/train.parquet
+  target: amount
+  features:
+  - single
+  - double
+  - colour
+  exclude: []
+  categorical: []
+  hash: {}
+  bins: {}
+  interactions: []
+  weight: null
+  offset: null
+  filter: []
+  missing: impute
+  validation: null
+model:
+  loss: quantile
+  quantile: 0.7
+  intercept: true
+  standardize: true
+  l2: 0.0
+  l1: 0.0
+  standard_errors: false
+optimizer:
+  method: auto
+  init: zeros
+  seed: 0
+stop:
+  tolerance: 1e-06
+  cost_change: null
+  gradient_norm: null
+  parameter_change: null
+  max_iterations: 12
+  max_passes: null
+  max_time: null
+cluster:
+  address: null
+  workers: null
+  threads: null
+  memory: null
+output: /srv/gddist/store

@@ -1,0 +1,49 @@
+name: auto
+data:
+  path: /srv/gddist/data/train.parquet
+  target: bought
+  features:
+  - single
+  - double
+  - colour
+  - sparse
+  exclude: []
+  categorical: []
+  hash: {}
+  bins: {}
+  interactions: []
+  weight: null
+  offset: null
+  positive: yes
+  filter: []
+  missing: impute
+  validation:
+    fraction: 0.25
+model:
+  loss: logistic
+  intercept: true
+  standardize: true
+  l2:
+  - 0.01
+  - 0.1
+  l1: 0.0
+  standard_errors: false
+optimizer:
+  method: auto
+  init: zeros
+  seed: 0
+stop:
+  tolerance: 1e-10
+  cost_change: null
+  gradient_norm: null
+  parameter_change: null
+  patience: null
+  max_iterations: 5000
+  max_passes: null
+  max_time: null
+cluster:
+  address: null
+  workers: null
+  threads: null
+  memory: null
+output: /srv/gddist/store

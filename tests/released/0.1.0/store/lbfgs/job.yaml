@@ -1,0 +1,45 @@
+name: lbfgs
+data:
+  path: /srv/gddist/data/train.parquet
+  target: paid
+  features:
+  - single
+  - double
+  - colour
+  exclude: []
+  categorical: []
+  hash: {}
+  bins: {}
+  interactions: []
+  weight: null
+  offset: null
+  exposure: exposure
+  filter: []
+  missing: impute
+  validation: null
+model:
+  loss: tweedie
+  power: 1.5
+  intercept: true
+  standardize: true
+  l2: 0.0
+  l1: 0.0
+  standard_errors: false
+optimizer:
+  method: lbfgs
+  init: zeros
+  seed: 0
+stop:
+  tolerance: 1e-10
+  cost_change: null
+  gradient_norm: null
+  parameter_change: null
+  max_iterations: 10000
+  max_passes: null
+  max_time: null
+cluster:
+  address: null
+  workers: null
+  threads: null
+  memory: null
+output: /srv/gddist/store
