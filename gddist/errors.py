@@ -3,13 +3,22 @@
 import difflib
 from collections.abc import Iterable
 
+from gddist.progress import printable
+
 CANCELLED_STATUS = 130
 
 
 class GddistError(Exception):
-    """The run could not finish."""
+    """The run could not finish. Each argument is a line of the message, and a line break within one is escaped."""
 
     exit_status = 1
+
+    @property
+    def lines(self) -> list[str]:
+        return [printable(str(line)) for line in self.args]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
 
 
 class InvalidInput(GddistError):
@@ -41,13 +50,14 @@ class Cancelled(GddistError):
 class Stopped(GddistError):
     """The work was interrupted from outside."""
 
-    def __str__(self) -> str:
-        return "The job was stopped."
+    @property
+    def lines(self) -> list[str]:
+        return ["The job was stopped."]
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, cut short if there are many."""
-    texts = [str(name) for name in names]
+    texts = [printable(str(name)) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
 

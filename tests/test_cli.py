@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pickle
 import pty
 import runpy
 import shutil
@@ -69,6 +70,17 @@ def test_a_bad_job_is_refused_before_dask_is_imported(job_file):
 def test_names_from_the_data_cannot_steer_the_terminal(job_file, command):
     done = command("submit", job_file(table().assign(**{"\x1b[2J\nerror: forged": 1.0})))
     assert "notice: \\x1b[2J\\nerror: forged: constant" in done.stderr
+
+
+def test_a_line_break_in_a_name_starts_no_line_of_an_error(job_file, command):
+    forged = "a\nerror: forged"
+    path = job_file(table().assign(**{forged: 1.0}), target="zzzzzz")
+    assert len(command("submit", path, status=2).stderr.splitlines()) == 1
+    assert len(command("submit", f"{forged}.yaml", status=2).stderr.splitlines()) == 1
+    two_faults = command("submit", path, "--set", "model.l2=-1", "--set", "model.a\nb=1", status=2)
+    assert len(two_faults.stderr.splitlines()) == 2
+    error = pickle.loads(pickle.dumps(gddist.InvalidInput(forged, "second")))
+    assert str(error) == "a\\nerror: forged\nsecond"
 
 
 def test_nanosecond_times_work_without_pandas(job_file, command):

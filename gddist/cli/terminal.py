@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from gddist.errors import GddistError
 from gddist.job.overrides import next_command
 from gddist.notices import plural
 from gddist.progress import LineProgress, Progress, printable
@@ -26,8 +27,12 @@ def show(value: Any, text: str, as_json: bool) -> None:
         typer.echo(json_bytes(value), nl=False)
 
 
-def show_error(error: Exception) -> None:
-    typer.echo("\n".join(map(printable, f"error: {error}".split("\n"))), err=True)
+def show_error(error: GddistError) -> None:
+    typer.echo(f"error: {error}", err=True)
+
+
+def show_notice(text: str) -> None:
+    typer.echo(f"notice: {printable(text)}", err=True)
 
 
 def _marked(word: str) -> str:
@@ -56,7 +61,7 @@ def summary_text(summary: dict[str, Any], job: str | None = None, overrides: Seq
     if not (verdict := summary["verdict"]):
         return _unfinished_text(summary)
     effort = f"{plural(summary['iterations'], 'iteration')}, {plural(summary['passes'], 'pass')}"
-    lines = [f"{_marked(verdict)} after {effort}. {summary['evidence']}"]
+    lines = [f"{_marked(verdict)} after {effort}. {printable(summary['evidence'])}"]
     if len(summary["candidates"]) > 1:
         chosen = {key: summary[key] for key in ("l1", "l2", "learning_rate") if summary[key]}
         lines.append(

@@ -164,4 +164,4 @@ def _problem(detail: Any) -> str:
 
 
 def _refusal(problems: list[tuple[Key, str]], place: Callable[[Key], str]) -> InvalidInput:
-    return InvalidInput("\n".join(f"{place(key)}: {problem}" for key, problem in problems[:5]))
+    return InvalidInput(*(f"{place(key)}: {problem}" for key, problem in problems[:5]))
