@@ -3,6 +3,7 @@
 import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -35,11 +36,26 @@ def _named(function: Function, variant: str) -> Function:
     return cast(Function, named)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache that can't be read or written costs only time."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import and register all of its compiler, which takes longer than a small job does.
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            with suppress(OSError):
+                self.flush()  # the index is written first, and may now point at an older Numba's code
+
+
 def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    compiled._cache = FunctionCache(function)
-    # Numba would first import and register all of its compiler, which takes longer than a small job does.
-    compiled._cache.load_overload = compiled._cache._load_overload
-    compiled._compilation_chain_init_hook = lambda: None  # and other packages' extensions to it
+    with suppress(RuntimeError):  # Numba found no folder to write to, so each process compiles for itself
+        compiled._cache = _Cache(function)
+    compiled._compilation_chain_init_hook = lambda: None  # it would import other packages' extensions to Numba
     return compiled
 
 

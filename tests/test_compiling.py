@@ -1,6 +1,8 @@
+import os
 import subprocess
 import sys
 
+import pytest
 from samples import table
 
 
@@ -16,3 +18,30 @@ def test_every_cached_kernel_runs_without_the_compiler():
     *_, modules = (subprocess.check_output([sys.executable, "-c", script], text=True).split() for _ in range(2))
     assert "numba" in modules
     assert "numba.np.arraymath" not in modules
+
+
+KERNEL = """
+import os, resource, signal, sys
+from gddist.jit import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+if sys.argv[1] == "full":
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+if sys.argv[1] == "gone":
+    os.rename(cache := os.environ["NUMBA_CACHE_DIR"], cache + "-old")
+    open(cache, "w").close()
+print(double(21))
+"""
+
+
+@pytest.mark.parametrize("fault", ["none to be had", "full", "gone"])
+def test_a_kernel_needs_no_writable_cache(tmp_path, fault):
+    (script := tmp_path / "script.py").write_text(KERNEL)
+    cache = (script if fault == "none to be had" else tmp_path) / "kernels"  # even root can't write below a file
+    env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    assert subprocess.check_output([sys.executable, script, fault], env=env, text=True) == "42\n"
+    assert not list(tmp_path.rglob("*.nbc"))
