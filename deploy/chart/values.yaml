@@ -21,9 +21,11 @@ serviceAccount:
   annotations: {}
 
 volume:
-  # A ReadWriteMany claim, for data and runs.
+  # A ReadWriteMany claim, for data and runs. The pods' user or group must be able to write the store.
   existingClaim: ""
   mountPath: /data
+  # If true, Kubernetes gives the pods' group every file on the volume, with the right to write it (fsGroup).
+  changeOwnership: null
 
 tls:
   # Without TLS, whoever reaches a pod can run code in it.

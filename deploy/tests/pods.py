@@ -104,7 +104,8 @@ class Pod:
         for name, text in (self._image.env | env | self.node_env).items():
             command += ["--setenv", name, text]
         command += ["setpriv", f"--reuid={security['runAsUser']}", f"--regid={security['runAsGroup']}"]
-        command += [f"--groups={security['fsGroup']}", "--no-new-privs", "--bounding-set=-all", "--inh-caps=-all"]
+        command += [f"--groups={security['fsGroup']}" if "fsGroup" in security else "--clear-groups"]
+        command += ["--no-new-privs", "--bounding-set=-all", "--inh-caps=-all"]
         return [*command, *self._image.entrypoint, *(expand(argument, env) for argument in arguments)]
 
     def _environment(self, container):
@@ -146,5 +147,5 @@ class Pod:
         for name, text in files.items():
             (folder / name).write_text(text)
             (folder / name).chmod(mode)
-            shutil.chown(folder / name, group=self._spec["securityContext"]["fsGroup"])
+            shutil.chown(folder / name, group=self._spec["securityContext"].get("fsGroup", 0))
         return folder

@@ -20,7 +20,7 @@ MOST = {
     "imagePullSecrets": ["pull"],
     "s3": {"existingSecret": "keys", "region": "eu-west-1", "endpoint": "http://127.0.0.1:8333"},
     "serviceAccount": {"existingName": "reader"},
-    "volume": {"existingClaim": "shared", "mountPath": "/mnt/shared/"},
+    "volume": {"existingClaim": "shared", "mountPath": "/mnt/shared/", "changeOwnership": True},
     "tls": {"existingSecret": "own"},
     "networkPolicy": {"clients": [{"podSelector": {"matchLabels": {"app": "pipeline"}}}]},
     "scheduler": PLACED,
@@ -127,6 +127,28 @@ def test_options_reach_the_right_pods(release):
     assert variables(objects[readers[0]])["POD_CPUS"]["resourceFieldRef"]["resource"] == "limits.cpu"
 
 
+CLAIM, SCRATCH = {"existingClaim": "shared"}, {"worker": {"scratch": {"storageClass": "fast"}}}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({}, set()),
+        ({"volume": CLAIM}, set()),
+        (SCRATCH, {"worker"}),
+        (SCRATCH | {"volume": CLAIM | {"changeOwnership": False}}, set()),
+        ({"volume": CLAIM | {"changeOwnership": True}}, {"worker", "resume", "first"}),
+    ],
+)
+def test_the_users_volume_keeps_its_owners_unless_asked(release, values, expected):
+    manifests = release.helm("template", LEAST | {"submit": {"runId": "first", "job": "a"}} | values).stdout
+    workloads = [one for one in YAML(typ="safe").load_all(manifests) if one["kind"] in ("Deployment", "CronJob", "Job")]
+    specs = {one["metadata"]["name"].removeprefix("gddist-"): pod_template(one)["spec"] for one in workloads}
+    assert {name for name, spec in specs.items() if "fsGroup" in spec["securityContext"]} == expected
+    modes = [one["secret"]["defaultMode"] for spec in specs.values() for one in spec["volumes"] if "secret" in one]
+    assert modes == [0o444] * 4
+
+
 def test_only_the_schedulers_port_is_open_to_clients(release):
     clients = MOST["networkPolicy"]["clients"]
     release.helm("install", LEAST | {"networkPolicy": {"clients": clients}})
@@ -190,6 +212,7 @@ def test_text_stays_text(release, tmp_path):
         ({"s3": {"endpoint": "http://user:password@127.0.0.1"}}, "endpoint"),
         ({"submit": {"runId": "../up", "job": "a"}}, "runId"),
         ({"submit": {"runId": "first"}}, "submit.job"),
+        (SCRATCH | {"volume": CLAIM}, "volume.changeOwnership"),
         ({"image": ""}, "Set image"),
         ({"store": ""}, "run store"),
         ({"store": "file:///data/runs"}, "run store"),

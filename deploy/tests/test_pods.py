@@ -215,7 +215,7 @@ def test_a_kubernetes_job_and_its_retry_give_one_run(cluster, data, image, tmp_p
 
 def test_a_volume_serves_as_the_store_and_tls_can_be_off(plane, image, data, tmp_path):
     shutil.copytree(data, (claim := tmp_path / "claim") / "rows")
-    shutil.chown(claim, group=10001)  # as fsGroup does
+    shutil.chown(claim, group=10001)  # as the volume's owner would
     claim.chmod(0o2775)
     release = plane.release()
     settings = {"volume": {"existingClaim": "shared"}, "tls": {"enabled": False}}

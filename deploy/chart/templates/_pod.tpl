@@ -3,6 +3,13 @@
 {{- $root := first . -}}
 {{- $role := last . -}}
 {{- $values := $root.Values -}}
+{{- /* Under an fsGroup, the kubelet changes the group and mode of every file on every volume of the pod. */ -}}
+{{- $mountsClaim := and $values.volume.existingClaim (ne $role "scheduler") -}}
+{{- $claimsScratch := and (eq $role "worker") $values.worker.scratch.storageClass -}}
+{{- if and $mountsClaim $claimsScratch $values.group (not (kindIs "bool" $values.volume.changeOwnership)) -}}
+{{- fail "With both volume.existingClaim and worker.scratch.storageClass, set volume.changeOwnership: false if that class's volumes are writable by any user, or true to give the pods' group every file on both volumes." -}}
+{{- end -}}
+{{- $setsFsGroup := ternary $values.volume.changeOwnership $claimsScratch (not (not $mountsClaim)) -}}
 {{- if ne $role "scheduler" -}}
 serviceAccountName: {{ $values.serviceAccount.existingName | default (print (include "gddist.name" $root) "-storage") | toJson }}
 {{ end -}}
@@ -19,7 +26,9 @@ securityContext:
   {{- end }}
   {{- with $values.group }}
   runAsGroup: {{ int . }}
+  {{- if $setsFsGroup }}
   fsGroup: {{ int . }}
+  {{- end }}
   {{- end }}
   fsGroupChangePolicy: OnRootMismatch
 {{- with $values.imagePullSecrets }}
@@ -40,9 +49,9 @@ volumes:
   - name: tls
     secret:
       secretName: {{ include "gddist.tlsSecret" $root | toJson }}
-      defaultMode: 288 # 0440
+      defaultMode: 292 # 0444: root owns the files, and only this pod sees them
   {{- end }}
-  {{- if and $values.volume.existingClaim (ne $role "scheduler") }}
+  {{- if $mountsClaim }}
   - name: data
     persistentVolumeClaim:
       claimName: {{ toJson $values.volume.existingClaim }}
