@@ -1,5 +1,6 @@
 """Runs on this machine: detaching, the queue, retries, two drivers, and a failing disk."""
 
+import errno
 import json
 import os
 import signal
@@ -14,9 +15,10 @@ from samples import job, table
 from services import BIN, ENDLESS, QUICK, eventually, same, summary_of, training
 
 import gddist
+from gddist.data import dataset
 from gddist.errors import StorageError, Superseded
 from gddist.runs.attempt import Attempt, Order
-from gddist.runs.index import list_runs
+from gddist.runs.index import read_store
 from gddist.runs.store import RunFolder
 
 STEADY = {"method": "gd", "learning_rate": 1e-4, "tolerance": 0, "max_iterations": 120_000}
@@ -27,7 +29,7 @@ def quick(monkeypatch, tmp_path):
     for variable, value in QUICK.items():
         monkeypatch.setenv(variable, value)
     yield
-    for summary in list_runs(str(tmp_path / "runs")):
+    for summary in read_store(str(tmp_path / "runs")).summaries:
         gddist.Run.open(summary["run_dir"]).cancel()
 
 
@@ -203,3 +205,76 @@ def test_managing_runs_imports_nothing_heavy(fit, tmp_path, words):
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in modules
     assert not modules & {"dask", "distributed", "numba", "numpy", "pandas", "pyarrow"}
+
+
+def test_latest_passes_over_a_rejected_run_until_it_converges(job_file, command, tmp_path):
+    path = job_file(table("logistic"), "logistic", name="n")
+    short = ["stop.max_iterations=1"]
+
+    def latest():
+        return gddist.Run.open("latest:n", tmp_path / "runs").folder.run_id
+
+    gddist.submit(path, run_id="good", require_converged=True)
+    command("submit", path, "--run-id", "a", "--set", *short, "--require-converged", status=1)
+    assert latest() == "good"
+    for run_id, words in {
+        "b": ["wait", "b"],
+        "c": ["resume", "c"],
+        "d": ["submit", path, "--run-id=d", "--set", *short],
+    }.items():
+        gddist.submit(path, short, run_id=run_id)
+        assert latest() == run_id
+        command(*words, "--require-converged", status=1)
+        assert latest() == "good"
+    gddist.submit(path, short, run_id="e", detach=True, require_converged=True).wait()
+    assert latest() == "good"
+    gddist.resume(tmp_path / "runs/a", ["stop.max_iterations=99"])
+    assert latest() == "a"
+
+
+def test_a_finished_run_id_says_that_its_inputs_have_changed(job_file, folder, command):
+    path = job_file(data := folder(table()))
+    first = gddist.submit(path, run_id="once").summary
+    assert "changed" not in command("submit", path, "--run-id", "once").stderr
+    table(seed=1).to_parquet(data / "more.parquet")
+    assert f"have changed (new: {data}/more.parquet)" in command("submit", path, "--run-id", "once").stderr
+    for file in data.iterdir():
+        file.unlink()
+    with pytest.warns(UserWarning, match="may have changed.*no files"):
+        assert gddist.submit(path, run_id="once").summary == first
+
+
+def test_a_storage_failure_is_retried_but_not_for_ever(job_file, command, monkeypatch, tmp_path):
+    def unavailable(*_):
+        raise StorageError("Can't read the rows: Service Unavailable.")
+
+    path = job_file(table())
+    with monkeypatch.context() as patch:
+        patch.setattr(dataset, "load", unavailable)
+        for run_id in ["once", *["often"] * 10]:
+            with pytest.raises(StorageError):
+                gddist.submit(path, run_id=run_id)
+    assert "Service Unavailable" in command("wait", "once", status=1).stdout
+    assert [run["run_id"] for run in json.loads(command("resume", "--lost", "--json").stdout)] == ["once"]
+    same(gddist.Run.open("once", tmp_path / "runs").wait(), gddist.submit(path, run_id="often"))
+
+
+@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOTSUP, errno.ENOSYS])
+def test_a_store_needs_no_hard_links(fit, monkeypatch, tmp_path, code):
+    def link(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "link", link)
+    assert fit(table()).summary["verdict"] == "converged"
+    folder, together = RunFolder(str(tmp_path / "claims")), threading.Barrier(8)
+
+    def claim(name, number):
+        together.wait()
+        return folder.create(name, bytes([number]) * 9999), folder.read(name)
+
+    folder.write("0.left-by-a-killed-process.tmp", b"")
+    with ThreadPoolExecutor(8) as pool:
+        for name in map(str, range(10)):
+            won, seen = zip(*pool.map(claim, [name] * 8, range(8)), strict=True)
+            assert (sum(won), set(seen)) == (1, {bytes([won.index(True)]) * 9999})
+    assert folder.names("") == list("0123456789")

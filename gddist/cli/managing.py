@@ -7,17 +7,21 @@ import typer
 from gddist.cli import terminal
 from gddist.cli.options import AsJson, RequireConverged, RunName, Store
 from gddist.cli.running import finish
+from gddist.errors import StorageError
 from gddist.progress import printable
 
 
 def list_(store: Store = None, as_json: AsJson = False) -> None:
     """List the runs in the store, the newest last."""
     from gddist.paths import default_store
-    from gddist.runs.index import list_runs
+    from gddist.runs.index import read_store
 
-    runs = list_runs(store)
+    runs, unreadable = read_store(store)
+    for error in unreadable.values():
+        terminal.show_notice(f"{error} The run is left out.")
     text = terminal.runs_text(runs) if runs else f"There are no runs in {printable(default_store(store))}."
     terminal.show(runs, "" if as_json else text, as_json)
+    raise typer.Exit(int(any(isinstance(error, StorageError) for error in unreadable.values())))
 
 
 def status(run: RunName, store: Store = None, as_json: AsJson = False) -> None:
@@ -50,9 +54,16 @@ def wait(
     run: RunName, store: Store = None, require_converged: RequireConverged = False, as_json: AsJson = False
 ) -> None:
     """Wait until a run ends or is lost, and exit as submit would."""
+    from gddist.runs import status
     from gddist.runs.run import Run
 
-    finish(Run.open(run, store).wait().summary, require_converged, as_json)
+    opened = Run.open(run, store)
+    if require_converged and opened.summary["verdict"] != "converged":
+        try:
+            status.require_converged(opened.folder)
+        except StorageError as error:  # waiting needs only the right to read
+            terminal.show_notice(f"{error} So latest:NAME may give this run, whatever its verdict.")
+    finish(opened.wait().summary, require_converged, as_json)
 
 
 def cancel(run: RunName, store: Store = None, as_json: AsJson = False) -> None:

@@ -1,6 +1,7 @@
 """The commands that start a run, or take one up again."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -32,9 +33,8 @@ def submit(
 
     if detach and require_converged:
         raise InvalidInput("--detach returns before there is a verdict. Give --require-converged to `gddist wait`.")
-    summary = _watched(
-        lambda progress: api.submit(job, overrides or (), store=store, detach=detach, run_id=run_id, progress=progress)
-    )
+    start = partial(api.submit, job, overrides or (), store=store, detach=detach, run_id=run_id)
+    summary = _watched(lambda progress: start(require_converged=require_converged, progress=progress))
     finish(summary, require_converged, as_json, str(job), overrides or ())
 
 
@@ -42,7 +42,9 @@ def resume(
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="A run folder, an id or its start, or latest.")
     ] = None,
-    lost: Annotated[bool, typer.Option("--lost", help="Resume every lost run in the store, detached.")] = False,
+    lost: Annotated[
+        bool, typer.Option("--lost", help="Resume, detached, every run that is lost or met a storage error.")
+    ] = False,
     overrides: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Raise a stop limit, or give other cluster settings."),
@@ -61,21 +63,27 @@ def resume(
         raise InvalidInput("A detached run has no verdict yet. Give --require-converged to `gddist wait`.")
     if run is None:
         return _resume_lost(overrides or (), store, as_json)
-    summary = _watched(lambda progress: api.resume(run, overrides or (), store=store, detach=detach, progress=progress))
+    start = partial(api.resume, run, overrides or (), store=store, detach=detach)
+    summary = _watched(lambda progress: start(require_converged=require_converged, progress=progress))
     return finish(summary, require_converged, as_json)
 
 
 def _resume_lost(overrides: Sequence[str], store: str | None, as_json: bool) -> None:
     """One that can't be resumed doesn't hold the others back."""
     from gddist import api
-    from gddist.runs.index import list_runs
+    from gddist.runs.index import read_store
+    from gddist.runs.status import should_be_retried
 
-    resumed, failures = [], 0
-    for summary in (summary for summary in list_runs(store) if summary["state"] == "lost"):
+    summaries, unreadable = read_store(store)
+    for damage in unreadable.values():
+        terminal.show_error(damage)
+    resumed, failures = [], len(unreadable)
+    for summary in filter(should_be_retried, summaries):
         try:
             resumed.append(api.resume(summary["run_dir"], overrides, detach=True).summary)
         except GddistError as error:
-            terminal.show_error(GddistError(f"{summary['run_id']}: {error}"))
+            first, *others = error.lines
+            terminal.show_error(GddistError(f"{summary['run_id']}: {first}", *others))
             failures += 1
     terminal.show(resumed, terminal.runs_text(resumed) if resumed else "No run was resumed.", as_json)
     raise typer.Exit(1 if failures else 0)

@@ -15,6 +15,7 @@ from gddist.job.overrides import next_command
 from gddist.report.log import Log
 from gddist.runs import store
 from gddist.runs.cost_log import read_costs
+from gddist.runs.damage import damaged, parsing
 from gddist.runs.status import read_summary
 
 _HERE = Path(__file__).parent
@@ -22,7 +23,9 @@ _MOST_NOTICES = 500
 
 
 def _number(value: float | None, digits: int = 6) -> str:
-    return "n/a" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
+    if not isinstance(value, int | float):
+        return "n/a"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
 
 
 def _plotting_library() -> bytes:
@@ -52,7 +55,7 @@ def render_report(folder: store.RunFolder, summary: dict[str, Any], costs: pa.Ta
         "run.html",
         run=summary,
         notices=summary["notices"][:_MOST_NOTICES],
-        job=folder.read(store.JOB).decode(),
+        job=_job_text(folder),
         command=summary["suggested"] and next_command(f"{folder.url}/{store.JOB}", summary["suggested"]),
         rules=log.classic_rules(),
         labels=log.labels(),
@@ -63,7 +66,7 @@ def render_report(folder: store.RunFolder, summary: dict[str, Any], costs: pa.Ta
 def _render_comparison(folders: Sequence[store.RunFolder]) -> bytes:
     found = [read_costs(folder, read_summary(folder)) for folder in folders]
     summaries, logs = [summary for _, summary in found], [Log(*pair) for pair in found]
-    jobs = [dict(_settings(yaml_text.parse(folder.read(store.JOB), store.JOB).value)) for folder in folders]
+    jobs = [_job_settings(folder) for folder in folders]
     keys = dict.fromkeys(key for job in jobs for key in job)
     differences = {key: values for key in keys if len(set(values := [job.get(key, "") for job in jobs])) > 1}
     titles = [f"{number}: {summary['name']}" for number, summary in enumerate(summaries, 1)]
@@ -73,6 +76,22 @@ def _render_comparison(folders: Sequence[store.RunFolder]) -> bytes:
     bests = [log.best_cost for log in logs if log.best_cost is not None]
     plots = {"curves": curves, "best": min(bests, default=None), "comparing": True}
     return _render("comparison.html", runs=summaries, titles=titles, differences=differences, plots=plots)
+
+
+def _job_text(folder: store.RunFolder) -> str:
+    """It is checked without being parsed, which takes long for a job with many features."""
+    content, url = folder.read(store.JOB), f"{folder.url}/{store.JOB}"
+    with parsing(url):
+        text = content.decode()
+    if not all(f"{section}:" in text.splitlines() for section in ("data", "model", "optimizer", "stop", "cluster")):
+        raise damaged(url)
+    return text
+
+
+def _job_settings(folder: store.RunFolder) -> dict[str, str]:
+    text, url = _job_text(folder), f"{folder.url}/{store.JOB}"
+    with parsing(url):
+        return dict(_settings(yaml_text.parse(text, url).value))
 
 
 def _settings(job: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -7,11 +7,20 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gddist.errors import StorageError, Superseded
-from gddist.runs.status import heartbeat
+from gddist.runs.status import check_heartbeat, heartbeat
 from gddist.runs.store import CHECKPOINT, FORMAT, STATE, RunFolder, json_bytes
 
 _CLAIM = re.compile(r"attempt-(\d+)\.json")
 _DRAFT = re.compile(r"draft-(\d+)-.*")
+_JOB_SHAPE = {
+    "name": str,
+    "data": {"path": str | list, "target": str},
+    "model": {"loss": str},
+    "optimizer": {"method": str},
+    "stop": dict,
+    "cluster": {"address": str | None},
+}
+_CLAIM_SHAPE = {"order": {"id": str, "job": _JOB_SHAPE, "digest": str}, "driver": dict}
 
 
 class Order(NamedTuple):
@@ -39,8 +48,9 @@ def _highest(names: list[str]) -> int:
 def latest_claim(folder: RunFolder) -> Claim | None:
     if not (number := _highest(folder.names(STATE))):
         return None
-    saved = folder.read_json(_claim_name(number))
-    return Claim(number, Order(**saved["order"]), saved["driver"])
+    saved = folder.read_json(name := _claim_name(number), _CLAIM_SHAPE)
+    check_heartbeat(saved["driver"], f"{folder.url}/{name}")
+    return Claim(number, Order(*(saved["order"][key] for key in Order._fields)), saved["driver"])
 
 
 def request_cancel(folder: RunFolder, order: Order) -> None:

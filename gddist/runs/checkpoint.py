@@ -4,15 +4,22 @@ import io
 import json
 import zipfile
 from array import array
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from gddist.errors import InvalidInput
 from gddist.optim.state import RECORDS, Stateful
+from gddist.runs.damage import parsing
+from gddist.runs.status import CANDIDATES_SHAPE
 from gddist.runs.store import CHECKPOINT, FORMAT, RunFolder, parse_json
 
 _MANIFEST = "manifest.json"
+_HEADER_SHAPE = {
+    "seconds": int | float,
+    "segments": list,
+    "progress": {"iterations": int, **CANDIDATES_SHAPE},
+}
 
 
 def packed(header: dict[str, Any], state: Any) -> bytes:
@@ -46,19 +53,20 @@ def packed(header: dict[str, Any], state: Any) -> bytes:
 class Checkpoint:
     def __init__(self, content: bytes, url: str) -> None:
         self._url = url
-        try:
+        with self.parsing():
             self._archive = zipfile.ZipFile(io.BytesIO(content))
-            self.header = parse_json(self._archive.read(_MANIFEST), url)
-        except (zipfile.BadZipFile, KeyError):
-            raise self._damaged() from None
+            self.header = parse_json(self._archive.read(_MANIFEST), url, _HEADER_SHAPE)
+            self.segments = [(str(name), int(end)) for name, end in self.header["segments"]]
+            if self._archive.testzip():
+                raise zipfile.BadZipFile
 
     @classmethod
     def of(cls, folder: RunFolder) -> "Checkpoint | None":
         content = folder.read_if_there(CHECKPOINT)
         return None if content is None else cls(content, f"{folder.url}/{CHECKPOINT}")
 
-    def _damaged(self) -> InvalidInput:
-        return InvalidInput(f"{self._url} is damaged. Remove it, and resume will start the run afresh.")
+    def parsing(self) -> AbstractContextManager[None]:
+        return parsing(self._url, "Remove it, and resume will start the run afresh.")
 
     def state(self) -> Any:
         arrays: dict[str, Any] = {}
@@ -79,7 +87,5 @@ class Checkpoint:
             (made := record.__new__(record)).restore(value)
             return made
 
-        try:
+        with self.parsing():
             return json.loads(self._archive.read("state.json"), object_hook=revived)
-        except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
-            raise self._damaged() from None

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gddist.runs.checkpoint import Checkpoint
-from gddist.runs.store import COSTS, STATE, RunFolder
+from gddist.runs.damage import damaged, parsing
+from gddist.runs.store import CHECKPOINT, COSTS, STATE, RunFolder
 
 if TYPE_CHECKING:
     from gddist.optim.method import Iterate
@@ -37,9 +38,12 @@ class CostLog:
     def at(cls, folder: RunFolder, checkpoint: Checkpoint | None) -> "CostLog":
         """Only the segments that the checkpoint lists count, so no row is missing or doubled."""
         log = cls()
-        log.segments = [(name, end) for name, end in checkpoint.header["segments"]] if checkpoint else []
-        for name, _ in log.segments:
-            table = _parsed(folder.read(name))
+        log.segments = list(checkpoint.segments) if checkpoint else []
+        advice = f"Remove {CHECKPOINT}, and resume will start the run afresh."
+        for name, end in log.segments:
+            table = _parsed(folder.read(name), url := f"{folder.url}/{name}", advice)
+            if len(log) + len(table) != end:
+                raise damaged(url, advice)
             log._values.frombytes(np.column_stack([column.to_numpy() for column in table.columns]).tobytes())
         return log
 
@@ -79,7 +83,7 @@ class CostLog:
 
 def parquet_bytes(costs: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(costs, sink, use_dictionary=False)
+    pq.write_table(costs, sink, use_dictionary=False, write_page_checksum=True)
     return bytes(sink.getvalue())
 
 
@@ -87,13 +91,15 @@ def _column(values: np.ndarray) -> pa.Array:
     return pa.array(values, mask=np.isnan(values))
 
 
-def _parsed(content: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+def _parsed(content: bytes, url: str, advice: str = "") -> pa.Table:
+    with parsing(url, advice):
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        return file.read(use_threads=False).select(_COLUMNS).cast(CostLog().table().schema)
 
 
 def read_costs(folder: RunFolder, summary: dict[str, Any]) -> tuple[pa.Table, dict[str, Any]]:
     """The log, and the summary that goes with it. Without a driver's last word, both are as of the checkpoint."""
-    if "candidates" in summary and summary["ended"] and (content := folder.read_if_there(COSTS)):
-        return _parsed(content), summary
+    if "candidates" in summary and summary["ended"] and (content := folder.read_if_there(COSTS)) is not None:
+        return _parsed(content, f"{folder.url}/{COSTS}"), summary
     checkpoint = Checkpoint.of(folder)
     return CostLog.at(folder, checkpoint).table(), summary | (checkpoint.header["progress"] if checkpoint else {})

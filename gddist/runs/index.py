@@ -5,12 +5,13 @@ import os
 import posixpath
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from gddist.errors import InvalidInput, listing
+from gddist.errors import GddistError, InvalidInput, listing
 from gddist.paths import absolute, default_store, filesystem, is_url, storage_errors
-from gddist.runs.status import as_seen
-from gddist.runs.store import SUMMARY, RunFolder, parse_json
+from gddist.runs import status
+from gddist.runs.attempt import latest_claim
+from gddist.runs.store import JOB, MODEL, STATE, SUMMARY, RunFolder
 
 _RUN_ID = re.compile(r"(?!latest(:|$))(?!.*::)[A-Za-z0-9][\w.:+=@-]{0,199}", re.ASCII)
 
@@ -46,25 +47,61 @@ def _ids(store: str) -> list[str]:
     return []
 
 
-def list_runs(store: str | None = None) -> list[dict[str, Any]]:
-    """Their summaries, the oldest first. Whatever else the store holds is passed over.
+class StoreContents(NamedTuple):
+    summaries: list[dict[str, Any]]  # the oldest first
+    unreadable: dict[str, GddistError]  # by run folder
 
-    A run that can't be read is an error, or `latest` would quietly mean an older one.
-    """
+
+def read_store(store: str | None = None) -> StoreContents:
+    """Whatever the store holds besides runs is passed over."""
     store = default_store(store)
-    (fs, root), ids, found = filesystem(store), _ids(store), []
-    paths = [f"{root}/{run_id}/{SUMMARY}" for run_id in ids]
+    (fs, root), found = filesystem(store), StoreContents([], {})
+    ids = [run_id for run_id in _ids(store) if run_id != "lost+found"]
     with storage_errors("read", store):
+        paths = [f"{root}/{run_id}/{SUMMARY}" for run_id in ids]
         contents = fs.cat_ranges(paths, None, None, on_error="return") if paths else []
-        for run_id, content in zip(ids, contents, strict=True):
-            if isinstance(content, FileNotFoundError | NotADirectoryError) or run_id == "lost+found":
-                continue
-            if isinstance(content, Exception):
-                raise content
-            if b'"attempt"' in content:
-                folder = RunFolder(f"{store}/{run_id}")
-                found.append(as_seen(parse_json(content, f"{folder.url}/{SUMMARY}"), folder) | {"run_id": run_id})
-    return sorted(found, key=lambda summary: summary["started"])
+    for run_id, content in zip(ids, contents, strict=True):
+        folder = RunFolder(f"{store}/{run_id}")
+        try:
+            if summary := _summary_if_run(folder, content):
+                found.summaries.append(summary | {"run_id": run_id})
+        except GddistError as error:
+            found.unreadable[folder.url] = error
+    found.summaries.sort(key=lambda summary: summary["started"])
+    return found
+
+
+def _summary_if_run(folder: RunFolder, content: bytes | Exception) -> dict[str, Any] | None:
+    if isinstance(content, FileNotFoundError | NotADirectoryError):  # a run has a summary long before it has a model
+        return status.read_summary(folder) if folder.has(MODEL) and folder.names(STATE) else None
+    if isinstance(content, Exception):
+        with storage_errors("read", f"{folder.url}/{SUMMARY}"):
+            raise content
+    try:
+        return status.as_seen(status.parse_summary(content, folder), folder)
+    except InvalidInput:
+        if folder.names(STATE) or folder.has(JOB):
+            raise
+        return None
+
+
+def _latest(store: str, name: str | None) -> str | None:
+    """The id of the newest run, or of the newest accepted run of the job `name`. It never skips an unreadable one."""
+    summaries, unreadable = read_store(store)
+    fitting = (s for s in reversed(summaries) if name is None or (s["name"] == name and status.is_accepted(s)))
+    newest = next(fitting, None)
+    for url, error in unreadable.items():
+        if _may_be_latest(RunFolder(url), name, newest["started"] if newest else ""):
+            raise error
+    return newest["run_id"] if newest else None
+
+
+def _may_be_latest(folder: RunFolder, name: str | None, started: str) -> bool:
+    """Without its summary, a run's claim still tells its job's name, and when it was last started."""
+    with suppress(GddistError):
+        if claim := latest_claim(folder):
+            return name in (None, claim.order.job["name"]) and claim.driver["heartbeat"] > started
+    return True
 
 
 def find_run(run: str, store: str | None = None) -> RunFolder:
@@ -74,8 +111,7 @@ def find_run(run: str, store: str | None = None) -> RunFolder:
     store = default_store(store)
     latest, colon, name = run.partition(":")
     if latest == "latest":
-        summaries = [s for s in list_runs(store) if not colon or (s["name"] == name and s["state"] == "succeeded")]
-        wanted = [summary["run_id"] for summary in summaries[-1:]]
+        wanted = [newest] if (newest := _latest(store, name if colon else None)) else []
     else:
         ids = _ids(store) if _RUN_ID.fullmatch(run) else []
         wanted = [run] if run in ids else [run_id for run_id in ids if run_id.startswith(run)]

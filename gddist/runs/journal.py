@@ -8,27 +8,37 @@ from dataclasses import asdict
 from typing import Any
 
 from gddist import environment
-from gddist.errors import Cancelled, GddistError, StorageError, Superseded
+from gddist.errors import Cancelled, GddistError, InvalidInput, StorageError, Superseded
 from gddist.notices import Notice
 from gddist.paths import is_url
 from gddist.progress import LineProgress, Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
+from gddist.runs.damage import damaged
 
 _BEAT_SECONDS, _REMOTE_BEAT_SECONDS, _BEATS_PER_TIMEOUT = 1.0, 3.0, 6
 _GRACE_SECONDS = 5.0  # for a round to end, so that a checkpoint can be taken
 _MOST_LINES = 20_000
 _UNKNOWN = dict.fromkeys(["verdict", "stopped_by", "evidence", "advice", "cost", "estimated_gap", "iterations"])
 _UNKNOWN |= dict.fromkeys(["passes", "rows", "learning_rate", "metrics", "error", "checkpoint", "layout", "ended"])
-_KEPT_ON_RESUME = ("started", "iterations", "cost", "passes", "rows", "checkpoint", "layout")
+_KEPT_ON_RESUME = ("started", "iterations", "cost", "passes", "rows", "checkpoint", "layout", "storage_failures")
+
+
+def read_log(folder: store.RunFolder) -> tuple[list[str], InvalidInput | None]:
+    """The lines that can be read, and the error for a log that is damaged."""
+    if (content := folder.read_if_there(store.LOG)) is None:
+        return [], None
+    text = content.decode(errors="replace")
+    whole = text.endswith("\n") and text.encode() == content
+    return text.splitlines(), None if whole else damaged(f"{folder.url}/{store.LOG}", "Some of its lines are lost.")
 
 
 class Journal:
     def __init__(self, attempt: Attempt, progress: Progress) -> None:
         self.attempt, folder, job = attempt, attempt.folder, attempt.order.job
         resumed = attempt.number > 1
-        earlier = folder.read_json(store.SUMMARY) if resumed and folder.has(store.SUMMARY) else {}
-        self._lines = ((resumed and folder.read_if_there(store.LOG)) or b"").decode().splitlines()
+        earlier = status.written_summary(folder) if resumed and folder.has(store.SUMMARY) else {}
+        self._lines, damage = read_log(folder) if resumed else ([], None)
         self._published_lines = len(self._lines)
         self._audience = progress, LineProgress(lambda line: self._lines.append(f"{status.now()[:19]}Z {line}"))
         self._summary: dict[str, Any] = {
@@ -53,6 +63,8 @@ class Journal:
         self._stop_at = 0.0
         self.stop_reason: BaseException | None = None
         self.interrupts: list[Callable[[], None]] = []  # end whatever the driver is waiting for
+        if damage:
+            self.event(str(damage))
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gddist.errors import InvalidInput
 from gddist.runs import index, status
 from gddist.runs import store as files
+from gddist.runs.damage import parsing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,12 +50,15 @@ class Run:
 
         if not self._model:
             self.check_model()
-            self._model = FittedModel.from_json(self.folder.read_json(files.MODEL))
+            saved = self.folder.read_json(files.MODEL)
+            with parsing(f"{self.folder.url}/{files.MODEL}"):
+                self._model = FittedModel.from_json(saved)
         return self._model
 
     def check_model(self) -> None:
         if not self.folder.has(files.MODEL):
-            summary = self.summary
+            if (summary := self.summary)["state"] == "succeeded":
+                raise InvalidInput(f"Can't read {self.folder.url}/{files.MODEL}: not found.")
             raise InvalidInput(f"The run at {self.folder.url} has no model: {summary['verdict'] or summary['state']}.")
 
     def wait(self) -> "Run":

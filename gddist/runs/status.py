@@ -8,9 +8,28 @@ from typing import Any
 from gddist import environment
 from gddist.errors import CANCELLED_STATUS
 from gddist.optim import RAISABLE
-from gddist.runs.store import SUMMARY, RunFolder
+from gddist.runs.damage import damaged, has_shape, parsing
+from gddist.runs.store import STATE, SUMMARY, RunFolder, parse_json
 
 LIVE = ("queued", "running")
+_STATES = (*LIVE, "succeeded", "failed", "cancelled", "lost")
+_REQUIRE_CONVERGED = f"{STATE}/require-converged"
+
+_NUMBER = int | float | None
+_SETTINGS = dict.fromkeys(["l1", "l2", "learning_rate"], _NUMBER)
+_CANDIDATE_SHAPE = {**_SETTINGS, "stopped_by": str | None, "cost": _NUMBER, "checks": list | None}
+CANDIDATES_SHAPE = {"candidate": int, "candidates": [_CANDIDATE_SHAPE]}
+_SUMMARY_SHAPE = {
+    **dict.fromkeys(["run_id", "name", "state", "loss", "method", "started"], str),
+    **dict.fromkeys(["phase", "verdict", "stopped_by", "evidence", "advice", "error", "ended"], str | None),
+    **dict.fromkeys(["cost", "estimated_gap", "iterations", "passes", "rows", "learning_rate"], _NUMBER),
+    **dict.fromkeys(["metrics", "checkpoint", "layout"], dict | None),
+    **dict.fromkeys(["suggested", "seconds", "versions", "driver"], dict),
+    "notices": [{"message": str}],
+    "attempt": int,
+}
+_VERDICT_SHAPE = {**_SETTINGS, "verdict": str, "evidence": str, "advice": str, "iterations": int, "passes": int}
+_VERDICT_SHAPE |= CANDIDATES_SHAPE
 
 
 def now() -> str:
@@ -29,9 +48,19 @@ def heartbeat(watch_process: bool) -> dict[str, Any]:
     return {"heartbeat": now(), "timeout": environment.timeout(), "machine": _this_machine(), "pid": pid}
 
 
+def check_heartbeat(driver: dict[str, Any], url: str) -> None:
+    if not has_shape(driver, {"heartbeat": str, "timeout": int | float, "machine": str, "pid": int | None}):
+        raise damaged(url)
+    with parsing(url):
+        _silence(driver)
+
+
+def _silence(driver: dict[str, Any]) -> float:
+    return (datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(driver["heartbeat"])).total_seconds()
+
+
 def is_lost(driver: dict[str, Any]) -> bool:
-    silence = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(driver["heartbeat"])
-    if silence.total_seconds() > driver["timeout"]:
+    if _silence(driver) > driver["timeout"]:
         return True
     if not driver["pid"] or driver["machine"] != _this_machine():
         return False
@@ -45,20 +74,53 @@ def is_lost(driver: dict[str, Any]) -> bool:
         return False
 
 
+def parse_summary(content: bytes, folder: RunFolder) -> dict[str, Any]:
+    summary = parse_json(content, url := f"{folder.url}/{SUMMARY}", _SUMMARY_SHAPE)
+    has_verdict = summary["verdict"] or summary["state"] == "succeeded"
+    rest = _VERDICT_SHAPE if has_verdict else CANDIDATES_SHAPE if "candidates" in summary else {}
+    if summary["state"] not in _STATES or not has_shape(summary, rest):
+        raise damaged(url)
+    check_heartbeat(summary["driver"], url)
+    return summary
+
+
+def written_summary(folder: RunFolder) -> dict[str, Any]:
+    """As its driver last wrote it."""
+    return parse_summary(folder.read(SUMMARY), folder)
+
+
 def as_seen(summary: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
     if summary["state"] in LIVE and is_lost(summary["driver"]):
-        again = folder.read_json(SUMMARY)  # the driver may have ended in the meantime
+        again = written_summary(folder)  # the driver may have ended in the meantime
         summary = again | {"state": "lost"} if again["driver"] == summary["driver"] else again
     return summary | {"run_dir": folder.url}  # the folder may have been moved
 
 
 def read_summary(folder: RunFolder) -> dict[str, Any]:
-    return as_seen(folder.read_json(SUMMARY), folder)
+    return as_seen(written_summary(folder), folder)
 
 
 def is_finished(summary: dict[str, Any]) -> bool:
     """Whether it got as far as a verdict. Any other run that has ended can be resumed."""
     return summary["state"] in ("succeeded", "failed") and summary["verdict"] is not None
+
+
+def should_be_retried(summary: dict[str, Any]) -> bool:
+    """Whether `resume --lost` takes it up."""
+    return bool(summary["state"] == "lost" or (summary["state"] == "failed" and summary.get("retryable")))
+
+
+def require_converged(folder: RunFolder) -> None:
+    """Records the requirement, not its outcome: so it can be written before the run ends, and by any process."""
+    if not folder.has(_REQUIRE_CONVERGED):
+        folder.write(_REQUIRE_CONVERGED, b"")
+
+
+def is_accepted(summary: dict[str, Any]) -> bool:
+    """Whether it has a model that no `--require-converged` rejects."""
+    return bool(summary["state"] == "succeeded") and (
+        summary["verdict"] == "converged" or not RunFolder(summary["run_dir"]).has(_REQUIRE_CONVERGED)
+    )
 
 
 def can_go_on(summary: dict[str, Any]) -> bool:

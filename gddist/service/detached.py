@@ -16,7 +16,7 @@ from gddist.progress import Progress
 from gddist.runs import status
 from gddist.runs.attempt import Attempt, latest_claim
 from gddist.runs.journal import Journal
-from gddist.runs.store import SUMMARY, RunFolder
+from gddist.runs.store import RunFolder
 from gddist.service.driver import Driver
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def drive_as_task(access: "Access", url: str, order_id: str, first: int, expecte
     from gddist.cluster.launch import launch
 
     folder = RunFolder(url)
-    claim, summary = latest_claim(folder), folder.read_json(SUMMARY)
+    claim, summary = latest_claim(folder), status.written_summary(folder)
     if not claim or claim.order.id != order_id or summary["state"] not in status.LIVE:
         return
     job = load_job(claim.order.job)

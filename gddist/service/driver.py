@@ -7,12 +7,21 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from gddist.errors import Cancelled, ClusterLost, GddistError, InvalidInput, Stopped, Superseded, Unreachable
+from gddist.errors import (
+    Cancelled,
+    ClusterLost,
+    GddistError,
+    InvalidInput,
+    Stopped,
+    StorageError,
+    Superseded,
+    Unreachable,
+)
 from gddist.job import yaml_text
 from gddist.job.schema import Job
 from gddist.notices import plural
 from gddist.process import collecting_seldom
-from gddist.progress import Progress
+from gddist.progress import Progress, printable
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
 from gddist.runs.inputs import INPUTS
@@ -23,6 +32,7 @@ if TYPE_CHECKING:
     from gddist.runs.cost_log import CostLog
 
 _QUEUE_POLL = 0.2
+_MOST_STORAGE_FAILURES = 10  # with no progress between them
 
 
 class Driver:
@@ -31,6 +41,7 @@ class Driver:
         self._worker = access.worker if access else None
         self._journal = Journal(attempt, progress)
         self._log: CostLog | None = None
+        self._started_from = self._checkpointed_iterations()
 
     def run(self, runs_to_wait_for: Callable[[], int] | None = None) -> None:
         """Records how the run ends. It then raises whatever ended it, unless that was a verdict or `cancel`."""
@@ -101,13 +112,23 @@ class Driver:
         ):
             journal.attempt.check()
             return self._folder.discard()  # a refused job is not a run
-        message = None if cancelled else str(reason) if isinstance(reason, GddistError) else repr(reason)
+        message = None if cancelled else str(reason) if isinstance(reason, GddistError) else printable(repr(reason))
         journal.update({"verdict": None, "error": message, "invalid": isinstance(reason, InvalidInput)})
+        if isinstance(reason, StorageError):
+            self._count_storage_failure()
         state = "cancelled" if cancelled else "lost" if cluster_gone else "failed"
         try:
             self._end(state, {})
         except GddistError:  # there may be room for the summary alone
             journal.publish()
+
+    def _checkpointed_iterations(self) -> int | None:
+        return (self._journal.summary["checkpoint"] or {}).get("iterations")
+
+    def _count_storage_failure(self) -> None:
+        stuck = self._checkpointed_iterations() == self._started_from
+        failures = 1 + (self._journal.summary.get("storage_failures", 0) if stuck else 0)
+        self._journal.update({"storage_failures": failures, "retryable": failures < _MOST_STORAGE_FAILURES})
 
     def _end(self, state: str, files: dict[str, bytes]) -> None:
         from gddist.report.page import render_report

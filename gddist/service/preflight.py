@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) -> Iterator["Connection | None"]:
     """Gives the connection to the job's scheduler, if it has one."""
     if not job.cluster.address:
-        with closing(Alone(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
-            check_inputs(folder, outline(here, job).versions)
+        check_inputs(folder, versions_seen_here(job))
         yield None
         return
     from gddist.cluster.connect import open_connection
@@ -39,22 +38,29 @@ def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) 
         yield connection
 
 
+def versions_seen_here(job: Job) -> dict[str, str]:
+    """Of the job's input files, as this machine finds them."""
+    with closing(Alone(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
+        return outline(here, job).versions
+
+
 def _check_data(team: Team, job: Job) -> None:
     found = team.each(_data_problem, [*job.data.path, *(job.data.validation.path if job.data.validation else ())])
     if problems := dict(filter(None, found)):
-        raise (InvalidInput if all(found) else Unreachable)(_refusal("reach the data", problems))
+        invalid = all(found) and all(isinstance(error, InvalidInput) for error in problems.values())
+        raise (InvalidInput if invalid else Unreachable)(*_refusal("reach the data", problems))
 
 
-def _data_problem(workspace: Workspace, urls: Sequence[str]) -> tuple[str, str] | None:
+def _data_problem(workspace: Workspace, urls: Sequence[str]) -> tuple[str, GddistError] | None:
     try:
         for url in urls:
             fs, path = filesystem(url)
-            with storage_errors("read", url):
+            with storage_errors("read", url, InvalidInput):
                 while glob.has_magic(path) and not fs.exists(path):
                     path = os.path.dirname(path)
                 fs.info(path)
     except GddistError as error:
-        return workspace.name, str(error)
+        return workspace.name, error
     return None
 
 
@@ -64,20 +70,20 @@ def _check_store(team: Team, store: str) -> None:
     folder.write(probe, b"")
     try:
         if problems := dict(filter(None, team.each(_store_problem, store, probe))):
-            raise Unreachable(_refusal("use the run store", problems))
+            raise Unreachable(*_refusal("use the run store", problems))
     finally:
         folder.remove(probe)
 
 
-def _store_problem(workspace: Workspace, store: str, probe: str) -> tuple[str, str] | None:
+def _store_problem(workspace: Workspace, store: str, probe: str) -> tuple[str, GddistError] | None:
     try:
         if not (folder := RunFolder(store)).has(probe):
-            return workspace.name, f"It doesn't see what is written to {store}. Use a shared volume, or s3://."
+            raise Unreachable(f"It doesn't see what is written to {store}. Use a shared volume, or s3://.")
         folder.write(probe, b"")
     except GddistError as error:
-        return workspace.name, str(error)
+        return workspace.name, error
     return None
 
 
-def _refusal(what: str, problems: dict[str, str]) -> str:
-    return f"These workers can't {what}: {listing(problems)}.\n{next(iter(problems.values()))}"
+def _refusal(what: str, problems: dict[str, GddistError]) -> list[str]:
+    return [f"These workers can't {what}: {listing(problems)}.", *next(iter(problems.values())).lines]

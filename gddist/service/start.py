@@ -5,7 +5,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from gddist.optim import RAISABLE
 from gddist.progress import Progress
 from gddist.runs import index, status, store
 from gddist.runs.attempt import Attempt, Claim, Order, latest_claim
+from gddist.runs.inputs import changed_inputs
 from gddist.runs.journal import Journal
 from gddist.runs.run import Run
 from gddist.runs.store import RunFolder
@@ -32,7 +33,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Starter:
     progress: Progress
+    warn: Callable[[str], None]  # of what the caller must hear, even with no one watching the progress
     detach: bool = False
+    require_converged: bool = False
     access: "Access | None" = None
 
     def submit(self, job: Job, run_id: str | None) -> RunFolder:
@@ -59,15 +62,31 @@ class Starter:
     def _retry(self, folder: RunFolder, claim: Claim, job: Job) -> bool:
         """False if the run has changed hands, and needs another look."""
         summary = live_summary(folder, claim)
+        self._record_requirement(folder)
         if summary and summary["state"] in status.LIVE:
             self.progress.event(f"The run {folder.run_id} has already been started.")
             if self.detach:
                 return not self._falls_silent(folder, summary)
             return bool(wait(folder)["state"] != "lost")
         if summary and status.is_finished(summary):
+            self._warn_of_changed_inputs(folder, job)
             return True
         resumed = load_job(claim.order.job).model_copy(update={"cluster": job.cluster})
         return self._start(folder, claim.number + 1, resumed, claim.order.digest)
+
+    def _record_requirement(self, folder: RunFolder) -> None:
+        if self.require_converged:
+            status.require_converged(folder)
+
+    def _warn_of_changed_inputs(self, folder: RunFolder, job: Job) -> None:
+        from gddist.service.preflight import versions_seen_here
+
+        returned = f"The finished run {folder.run_id} is returned as it is"
+        try:
+            if changes := changed_inputs(folder, versions_seen_here(job)):
+                self.warn(f"{returned}, but its input files have changed ({changes}). To train on them, use a new id.")
+        except GddistError as error:
+            self.warn(f"{returned}, but its input files may have changed. {' '.join(error.lines)}")
 
     def resume(self, folder: RunFolder, overrides: Sequence[str]) -> None:
         """A run with nothing left to do is left as it is."""
@@ -81,6 +100,7 @@ class Starter:
                 raise InvalidInput(f"The run {folder.run_id} is {summary['state']}. Use wait, or cancel it first.")
             same_limits = applicable_settings(job)["stop"] == claim.order.job["stop"]
             if summary and status.is_finished(summary) and (same_limits or not status.can_go_on(summary)):
+                self._record_requirement(folder)
                 return self.progress.event(f"The run has finished, by {summary['stopped_by']}. Nothing was resumed.")
             if self._start(folder, claim.number + 1, job, claim.order.digest):
                 return None
@@ -97,14 +117,16 @@ class Starter:
         order = Order(uuid.uuid4().hex, applicable_settings(job), digest)
         if number > 1 or self.detach:
             from gddist.runs.checkpoint import Checkpoint
+            from gddist.runs.cost_log import CostLog
             from gddist.service.preflight import checked
 
-            Checkpoint.of(folder)  # a damaged one, or a newer format, is refused while the run is as it was
+            CostLog.at(folder, Checkpoint.of(folder))  # damage, or a newer format, is refused before the run changes
             with checked(job, folder, self.access, self.detach) as connection:
                 if self.detach:
                     return self._hand_over(Attempt.claim(folder, number, order, watch_process=False), connection)
         if not (attempt := Attempt.claim(folder, number, order)):
             return False
+        self._record_requirement(folder)
         try:
             Driver(attempt, job, self.progress, self.access).run()
         except Superseded as error:
@@ -120,6 +142,7 @@ class Starter:
         if not attempt:
             return False
         folder, number, process = attempt.folder, attempt.number, None
+        self._record_requirement(folder)
         journal = Journal(attempt, Progress())
         journal.insist({store.JOB: yaml_text.dump(attempt.order.job).encode()} if number == 1 else {})
         if connection:
@@ -129,8 +152,8 @@ class Starter:
         else:
             process = start_process(attempt)
         deadline = time.monotonic() + environment.timeout()
-        while folder.read_json(store.SUMMARY)["attempt"] == number:  # Dask gives no word that a task has started
-            if process and process.returncode is not None and folder.read_json(store.SUMMARY)["attempt"] == number:
+        while status.written_summary(folder)["attempt"] == number:  # Dask gives no word that a task has started
+            if process and process.returncode is not None and status.written_summary(folder)["attempt"] == number:
                 journal.end_unstarted(
                     "failed", error := f"The driver exited at once, with status {process.returncode}."
                 )

@@ -9,7 +9,7 @@ from gddist.paths import is_url
 from gddist.progress import Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt, Claim, latest_claim, request_cancel
-from gddist.runs.journal import Journal
+from gddist.runs.journal import Journal, read_log
 from gddist.runs.store import RunFolder
 
 POLL_SECONDS = 0.1
@@ -42,10 +42,12 @@ def live_summary(folder: RunFolder, claim: Claim) -> dict[str, Any] | None:
 def log_lines(folder: RunFolder, follow: bool = False) -> Iterator[str]:
     shown: list[str] = []
     for _ in _polls(folder) if follow else [None]:
-        lines = (folder.read_if_there(store.LOG) or b"").decode().splitlines()
+        lines, damage = read_log(folder)
         known = set(shown)  # a very long log loses its first lines, so they can't be counted off
         yield from (line for line in lines if line not in known)
         shown = lines
+    if damage:
+        raise damage
 
 
 def cancel(folder: RunFolder) -> dict[str, Any]:
