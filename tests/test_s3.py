@@ -15,7 +15,9 @@ from samples import job, pieces, table, with_categories
 from services import ENDLESS, QUICK, Servers, eventually, free_port, same
 
 import gddist
+from gddist import scoring
 from gddist.data import holding
+from gddist.job.schema import Cluster
 from gddist.runs.store import RunFolder
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="the S3 tests need SeaweedFS's `weed` on PATH")
@@ -133,3 +135,16 @@ def test_s3_errors_are_clear(home, command, tmp_path, variables, place, expected
     )
     message = command("submit", path, status=2, env=variables | {"AWS_SHARED_CREDENTIALS_FILE": os.devnull}).stderr
     assert (expected in message, "wrong-secret" in message) == (True, False), message
+
+
+def test_overwriting_keeps_the_users_objects_and_clears_a_killed_draft(home, s3, fit, folder):
+    run, out = fit(home[1], "logistic"), f"{home[0]}/scores[1]"
+    scoring.predict(run.model, [str(home[1])], Cluster(), out)
+    mine = {"_archive/january.parquet", "part-2-analysis.ipynb"}
+    for name in [*mine, ".gddist-draft-0123456789ab/.part-0000000"]:
+        s3.pipe_file(f"{out}/{name}", b"mine")
+    scoring.predict(run.model, [str(folder(pd.read_parquet(home[1])[:7]))], Cluster(), out, overwrite=True)
+    names = {path.rpartition("scores[1]/")[2] for path in s3.find(home[0]) if "/data/" not in path}
+    part, *others = sorted(names - mine - {"_gddist_predictions"}, reverse=True)
+    assert (names > mine, others) == (True, [])
+    assert len(pd.read_parquet(s3.open(f"{out}/{part}"))) == 7
