@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gddist.errors import GddistError, InvalidInput
+from gddist.notices import DataWarning
 
 if TYPE_CHECKING:
     from gddist.api import resume, submit
     from gddist.runs.run import Run
 
-__all__ = ["GddistError", "InvalidInput", "Run", "resume", "submit"]
+__all__ = ["DataWarning", "GddistError", "InvalidInput", "Run", "resume", "submit"]
 _HOMES = {"submit": "gddist.api", "resume": "gddist.api", "Run": "gddist.runs.run"}
 
 

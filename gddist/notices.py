@@ -18,6 +18,10 @@ _COUNTED = {
 }
 
 
+class DataWarning(UserWarning):
+    """A notice from `model.predict`, such as of levels that training never saw."""
+
+
 @dataclass(frozen=True)
 class Notice:
     kind: str

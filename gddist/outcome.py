@@ -40,6 +40,7 @@ def describe_data(rows: Rows, coordinates: Coordinates) -> dict[str, Any]:
     dataset = rows.dataset
     return {
         "rows": dataset.rows,
+        "positive": dataset.encoding.positive_label,
         "validation_rows": dataset.validation_rows,
         "streamed_rows": dataset.streamed_rows,
         "free_coefficients": coordinates.size,

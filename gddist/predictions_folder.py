@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gddist import environment
+from gddist.data.files import PREDICTIONS_MARKER
 from gddist.errors import GddistError, InvalidInput, StorageError, listing
 from gddist.paths import filesystem, is_url, sibling_url, storage_errors
 from gddist.runs import status
 from gddist.runs.store import FORMAT, RunFolder, json_bytes, parse_json
 
-_MARKER = "_gddist_predictions"  # empty, or Polars would not read the folder
 _DRAFT_PREFIX = ".gddist-draft-"
 _DRAFT = re.compile(rf"{re.escape(_DRAFT_PREFIX)}([0-9a-f]{{12}})(\.heartbeat)?")
 _PART = re.compile(r"part-\d{7,}-[0-9a-f]{12}\.parquet")
@@ -68,10 +68,10 @@ def _files_to_replace(output: str, names: Sequence[str], overwrite: bool) -> lis
     incomplete = list(filter(_INCOMPLETE.fullmatch, names))
     if not (overwrite or incomplete):
         raise InvalidInput(f"--output {output} exists. Choose another folder, or add --overwrite.")
-    if _MARKER not in names and not incomplete:
+    if PREDICTIONS_MARKER not in names and not incomplete:
         raise InvalidInput(f"--output {output} holds no predictions by gddist, so it won't be overwritten.")
     parts = list(filter(_PART.fullmatch, names))
-    if not parts and _MARKER in names:
+    if not parts and PREDICTIONS_MARKER in names:
         parts = list(filter(_FIRST_RELEASE_PART.fullmatch, names))
     own = parts + incomplete
     if foreign := [name for name in sorted(set(names) - set(own)) if _is_read_as_data(output, name)]:
@@ -133,7 +133,7 @@ class _Draft:
         (thread := threading.Thread(target=beat, name="gddist-heartbeat", daemon=True)).start()
         try:
             self._beat(InvalidInput)
-            self._home.write(f"{self._name}/{_MARKER}", b"")
+            self._home.write(f"{self._name}/{PREDICTIONS_MARKER}", b"")
             yield
         finally:
             ended.set()
@@ -149,7 +149,7 @@ class _Draft:
 
     def publish(self, overwrite: bool) -> None:
         names = self._home.names(self._name)
-        if not self._home.has(f"{self._name}/{_MARKER}"):
+        if not self._home.has(f"{self._name}/{PREDICTIONS_MARKER}"):
             raise StorageError(f"{self.url} was cleared while this command was silent for too long. Run it again.")
         parts = [name for name in names if name.startswith(".part-")]
         if not is_url(self.url) and _names_in(self._output.url) is None:  # a new folder can appear in one step
@@ -158,7 +158,7 @@ class _Draft:
             return
         with self._marked_incomplete(overwrite) as earlier:
             self._output.remove(*earlier)
-            self._home.move(f"{self._name}/{_MARKER}", f"{self._into_output}{_MARKER}")
+            self._home.move(f"{self._name}/{PREDICTIONS_MARKER}", f"{self._into_output}{PREDICTIONS_MARKER}")
             self._move(parts, self._into_output)
 
     def _move(self, parts: Sequence[str], prefix: str) -> None:
@@ -198,6 +198,6 @@ def _remove_draft(home: RunFolder, token: str) -> None:
     name = f"{_DRAFT_PREFIX}{token}"
     draft = RunFolder(f"{home.url}/{name}")
     with suppress(StorageError):  # another user's, perhaps; or an object store's folder, which went with its files
-        draft.remove(_MARKER, *draft.names(""))
+        draft.remove(PREDICTIONS_MARKER, *draft.names(""))
         home.remove(*(other for other in home.names("") if other.startswith(f"{name}.")))
         draft.discard()

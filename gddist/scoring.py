@@ -1,21 +1,22 @@
 """Prediction and evaluation: a saved model, streamed over Parquet on the cluster."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from gddist import notices
 from gddist.cluster.connect import connect
 from gddist.data.batch import Batch
 from gddist.data.catalog import Catalog, open_catalog
+from gddist.data.compatibility import check_like_training
 from gddist.data.draft import Rows
+from gddist.data.probes import has_values
 from gddist.data.reader import Reader
-from gddist.data.roles import check_kinds
 from gddist.data.scan import ShardBatches, all_batches, scan
 from gddist.errors import InvalidInput, listing
 from gddist.job.schema import Cluster
@@ -23,7 +24,9 @@ from gddist.job.values import Filter
 from gddist.model.fitted import FittedModel
 from gddist.model.metrics import Scores
 from gddist.notices import Counts
+from gddist.paths import is_url
 from gddist.predictions_folder import check_output, staged, write_part
+from gddist.shared_settings import one_blas_thread
 from gddist.team import Team
 
 
@@ -34,15 +37,15 @@ def _opened(
     cluster: Cluster,
     conditions: Filter,
     labelled: bool,
-    output: str | None = None,
 ) -> Iterator[tuple[Team, Catalog]]:
     recipe = model.encoding.recipe
-    with threadpool_limits(1, "blas"), connect(cluster) as team:
-        catalog = open_catalog(team, paths, "DATA", conditions, store=output)
+    with one_blas_thread(), connect(cluster) as team:
+        catalog = open_catalog(team, paths, "DATA", conditions, partition_types=recipe.column_types)
         catalog.require(
             [*recipe.columns(labelled), *(condition[0] for condition in conditions)], "The model needs a column"
         )
-        check_kinds(recipe, catalog.typed, labelled)
+        has_any = functools.partial(has_values, team, catalog)
+        check_like_training(recipe, model.encoding.vocabularies, catalog.typed, has_any, labelled)
         yield team, catalog
 
 
@@ -92,8 +95,8 @@ def predict(
     if clashes := set(keep) & set(model.output_schema().names):
         raise InvalidInput(f"--keep {min(clashes)}: the predictions have a column of that name. Rename it in the data.")
     check_output(output, overwrite)
-    with _opened(model, paths, cluster, (), labelled=False, output=output) as (team, catalog):
-        if any(url.startswith(f"{output}/") for url in catalog.urls):
+    with _opened(model, paths, cluster, (), labelled=False) as (team, catalog):
+        if any(_holds(output, footer.file.url) for footer in catalog.footers):
             raise InvalidInput(f"--output {output} holds the input. Choose another folder.")
         catalog.require(keep, "--keep")
         reader = Reader.of_model(catalog, recipe, [*keep, *recipe.other_columns(labelled=False)], ())
@@ -102,7 +105,19 @@ def predict(
             counts = scan(team, catalog, reader, _write_predictions, model, schema, keep, folder)
             if not catalog.rows:
                 write_part(folder, 0, schema, iter(()))
-    return {"output": output, "rows": catalog.rows, "columns": schema.names, "notices": _notices(catalog, counts)}
+    return {
+        "output": output,
+        "rows": catalog.rows,
+        "columns": schema.names,
+        "positive": model.encoding.positive_label,
+        "notices": _notices(catalog, counts),
+    }
+
+
+def _holds(folder: str, url: str) -> bool:
+    if not is_url(folder) and not is_url(url):
+        folder, url = os.path.realpath(folder), os.path.realpath(url)
+    return url.startswith(f"{folder}/")
 
 
 def _write_predictions(

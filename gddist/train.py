@@ -5,8 +5,6 @@ import importlib.metadata
 import platform
 from contextlib import AbstractContextManager, ExitStack, closing
 
-from threadpoolctl import threadpool_limits
-
 from gddist import head_start, outcome
 from gddist.cluster.connect import Connection
 from gddist.data import dataset as data
@@ -22,9 +20,10 @@ from gddist.recorder import Recorder
 from gddist.runs import store
 from gddist.runs.checkpoint import Checkpoint
 from gddist.runs.cost_log import CostLog
-from gddist.runs.inputs import INPUTS, check_inputs, inputs_json
+from gddist.runs.inputs import check_inputs, inputs_json, partition_types_of
 from gddist.runs.journal import Journal
 from gddist.runs.run import Run
+from gddist.shared_settings import one_blas_thread
 from gddist.team import Layout, Team
 
 _PACKAGES = ("gddist", "dask", "distributed", "numba", "numpy", "pyarrow")
@@ -42,8 +41,7 @@ class Training:
         job, journal = self._job, self._journal
         journal.update({"state": "running", "versions": _versions()})
         with ExitStack() as stack:
-            # Workers' threads already fill the cores, and idle BLAS threads would spin beside them.
-            stack.enter_context(threadpool_limits(1, "blas"))
+            stack.enter_context(one_blas_thread())
             fitting, recorder = self._prepare(stack.enter_context(self._team()))
             size = plural(fitting.coordinates.size, "coefficient")
             with journal.phase("train", f"{size}, method {job.optimizer.method}"):
@@ -71,7 +69,7 @@ class Training:
         job, journal, checkpoint = self._job, self._journal, self._checkpoint
         earlier = None if job.optimizer.init in ("zeros", "random") else Run.open(job.optimizer.init).model
         with journal.phase("plan"):
-            plan = data.plan(team, job)
+            plan = data.plan(team, job, partition_types_of(journal.attempt.folder))
             check_inputs(journal.attempt.folder, plan.versions)
             team.each(compile_ahead, job.model.objective_loss)
         catalog, early, recorder = plan.catalog, None, None
@@ -85,14 +83,17 @@ class Training:
         with journal.phase("examine"):
             recorder.follow(fitting := Fitting(Rows(team, dataset), job, earlier, recorder.started))
             if checkpoint:
-                fitting.restore(checkpoint.state())
+                with checkpoint.parsing():
+                    fitting.restore(checkpoint.state())
                 journal.event(f"Resuming from iteration {checkpoint.header['progress']['iterations']:,}.")
             elif early and not head_start.carry_on(early, fitting):
                 recorder.forget()
                 journal.event("The rows read first are unlike the rest, so learning starts again on all of them.")
         journal.notices(fitting.notices)
         journal.update(outcome.describe_data(fitting.rows, fitting.coordinates))
-        journal.insist({store.JOB: _job_text(job, plan, dataset).encode(), INPUTS: inputs_json(plan.versions)})
+        partition_types = {name: type_ for name, type_ in catalog.logical_types.items() if name in catalog.partitions}
+        inputs = inputs_json(plan.versions, partition_types)
+        journal.insist({store.JOB: _job_text(job, plan, dataset).encode(), store.INPUTS: inputs})
         return fitting, recorder
 
 

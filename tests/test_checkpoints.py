@@ -22,6 +22,7 @@ from gddist.progress import Progress
 from gddist.runs.checkpoint import Checkpoint, packed
 
 PATH = {"l2": [0, 0.01], "validation": 0.2}
+HEADER = {"seconds": 0, "segments": [], "progress": {"iterations": 0, "candidate": 0, "candidates": []}}
 DESCENTS = {
     "auto": ("logistic", {}),
     "refining": ("squared", {}),
@@ -80,7 +81,7 @@ def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypat
                     fitting.run(notes)
                     break
                 except Pause:
-                    saved, rebuilds = packed({}, fitting.state()), rebuilds + 1
+                    saved, rebuilds = packed(HEADER, fitting.state()), rebuilds + 1
             ends.append(
                 (notes.rows, [one.stopped_by for one in fitting.entries.candidates], fitting.judge(fitting.chosen()))
             )
@@ -173,7 +174,7 @@ def test_a_checkpoint_is_plain_arrays_and_json_and_damage_is_named(fit):
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         texts = [json.loads(archive.read(name)) for name in archive.namelist() if name.endswith(".json")]
         kinds = {np.load(archive.open(name)).dtype.kind for name in archive.namelist() if not name.endswith(".json")}
-    assert (texts[0]["format"], kinds) == (1, set("fib"))
+    assert (texts[0]["format"], kinds) == (2, set("fib"))
     run.folder.write("_state/checkpoint.npz", content[:-99])
     with pytest.raises(gddist.InvalidInput, match="damaged"):
         gddist.resume(run, ["stop.max_iterations=99"])

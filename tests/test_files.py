@@ -1,6 +1,7 @@
 """Folders, partitions, filters, validation rows, and the answer's independence from how rows are stored."""
 
 import datetime
+import errno
 import itertools
 import os
 
@@ -226,10 +227,6 @@ def test_bad_files_are_refused_by_name(refusal, folder, tmp_path):
         (data / "part-001.parquet").write_bytes(damaged)
         assert "part-001.parquet is cut off, damaged" in refusal(data)
 
-    (data / "_delta_log").mkdir()
-    (data / "_delta_log/0.json").write_text("{}")
-    assert "Delta" in refusal(data)
-
 
 def test_the_advice_for_a_csv_converts_it(refusal, fit, tmp_path):
     table().to_csv(tmp_path / "it's.csv", index=False)
@@ -242,6 +239,12 @@ def test_the_advice_for_a_csv_converts_it(refusal, fit, tmp_path):
 def test_a_folder_that_cannot_be_read_is_not_passed_over(refusal, tmp_path, monkeypatch, pattern):
     for name in ("open", "closed"):
         write(tmp_path / "data" / name, table())
-    # Permissions don't bind root, who may be running this.
-    monkeypatch.setattr(os, "access", lambda path, _: "closed" not in str(path))
-    assert "closed: permission denied" in refusal(f"{tmp_path}/data{pattern}")
+    scandir = os.scandir
+
+    def guarded(path):  # permissions don't bind root, who may be running this
+        if str(path).endswith("closed"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert "closed: Permission denied" in refusal(f"{tmp_path}/data{pattern}")

@@ -126,7 +126,7 @@ def test_of_many_claims_at_once_one_wins(home):
     [
         ({"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "bucket", "Can't list"),
         ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "bucket", "credentials"),
-        ({}, "absent", "not found"),
+        ({}, "absent", "no files at s3://absent"),
     ],
 )
 def test_s3_errors_are_clear(home, command, tmp_path, variables, place, expected):

@@ -9,7 +9,6 @@ from gddist.data.catalog import Catalog, open_catalog
 from gddist.data.types import VECTORS, Kind
 from gddist.errors import InvalidInput, listing
 from gddist.model.losses import FAMILIES
-from gddist.paths import default_store
 from gddist.team import Team
 
 _TARGET_ROWS, _FEATURE_ROWS, _VECTOR_ROWS = 2_000_000, 100_000, 1_000
@@ -34,11 +33,11 @@ class Draft:
 
 
 def draft_job(team: Team, paths: Sequence[str], target: str) -> Draft:
-    catalog = open_catalog(team, paths, "DATA", store=default_store())
+    catalog = open_catalog(team, paths, "DATA")
     catalog.require([target], "--target")
     if not catalog.rows:
         raise InvalidInput(f"There are no rows in {listing(paths)}. Its files are empty.")
-    kind, values = catalog.first_kind(target), _target_values(team, catalog, target)
+    kind, values = catalog.kind_of(target), _target_values(team, catalog, target)
     if values.distinct == 1:  # only in the sample, so the other label is rare
         loss, reason = "logistic", "a guess, since the sampled rows all have one value"
     else:
@@ -53,11 +52,11 @@ def draft_job(team: Team, paths: Sequence[str], target: str) -> Draft:
 def _target_values(team: Team, catalog: Catalog, name: str) -> Values:
     if not name:
         raise InvalidInput("--target: a job can't name a column whose name is empty. Rename it.")
-    if (kind := catalog.first_kind(name)) in (*VECTORS, Kind.NESTED):
+    if (kind := catalog.kind_of(name)) in (*VECTORS, Kind.NESTED):
         raise InvalidInput(f"--target: column {name!r} is {kind}. Choose a column of numbers or labels.")
     found, read = look(team, catalog, [name], _TARGET_ROWS, values_of)
     if (values := found[name]).flaw:
-        rows = f"the {read:,} rows read" if read < catalog.rows else listing(sorted(catalog.urls), 1)
+        rows = f"the {read:,} rows read" if read < catalog.rows else listing([f.file.url for f in catalog.footers], 1)
         raise InvalidInput(f"--target: column {name!r} {values.flaw} in {rows}. Mend it, or choose another.")
     if values.distinct == 1 and read == catalog.rows:
         raise InvalidInput(f"--target: column {name!r} is always {values.ends[0]!r:.60}. Choose one that varies.")
@@ -67,13 +66,13 @@ def _target_values(team: Team, catalog: Catalog, name: str) -> Values:
 def _advice(team: Team, catalog: Catalog, names: list[str]) -> tuple[dict[str, Advice], int]:
     """Also how many rows it rests on."""
     advice = {name: Advice(False, flaw) for name in names if (flaw := _flaw(catalog, name))}
-    vectors = [name for name in names if name not in advice and catalog.first_kind(name) in VECTORS]
+    vectors = [name for name in names if name not in advice and catalog.kind_of(name) in VECTORS]
     for name, flaw in look(team, catalog, vectors, _VECTOR_ROWS, vector_flaw)[0].items():
         advice[name] = Advice(not flaw, flaw)
     rest = [name for name in names if name not in advice]
     found, read = look(team, catalog, rest, min(_FEATURE_ROWS, _MOST_VALUES // max(len(rest), 1)), values_of)
     for name, values in found.items():
-        advice[name] = advise(name, catalog.first_kind(name), catalog.is_dictionary(name), values, catalog.rows)
+        advice[name] = advise(name, catalog.kind_of(name), catalog.is_dictionary(name), values, catalog.rows)
     return {name: advice[name] for name in names}, read
 
 
@@ -83,8 +82,10 @@ def _flaw(catalog: Catalog, name: str) -> str | None:
         return "has no name, so it can't be a feature"
     if name in catalog.incidental:
         return "a saved index, or the name of a folder above the data"
+    if catalog.is_encrypted(name):
+        return "encrypted"
     try:
         catalog.type_of(name)
     except InvalidInput:
         return "missing from some files, repeated, or of different types"
-    return _LEFT_OUT.get(catalog.first_kind(name))
+    return _LEFT_OUT.get(catalog.kind_of(name))

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gddist.data.catalog import Catalog
-from gddist.data.levels import TEXT, as_text
 from gddist.data.numbers import Vectors, doubles
 from gddist.data.reader import Reader
 from gddist.data.scan import batches_of
 from gddist.data.shards import Shard, leading_pieces
+from gddist.data.text import TEXT, as_text
 from gddist.data.types import Kind, kind_of, plain
 from gddist.team import Team, Workspace
 

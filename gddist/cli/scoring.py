@@ -35,7 +35,8 @@ def predict(
     from gddist import paths, scoring
 
     result = scoring.predict(*inputs, paths.absolute(output), keep or (), overwrite)
-    _show_scored(result, f"Wrote {result['rows']:,} rows to {result['output']}", as_json)
+    meaning = f". Each prediction is the probability that {result['positive']}" if result["positive"] else ""
+    _show_scored(result, printable(f"Wrote {result['rows']:,} rows to {result['output']}{meaning}"), as_json)
 
 
 def evaluate(

@@ -67,6 +67,8 @@ def summary_text(summary: dict[str, Any], job: str | None = None, overrides: Seq
         lines.append(
             f"chosen      {metrics_text(chosen, '  ') or 'no penalty'}, of {len(summary['candidates'])} candidates"
         )
+    if summary.get("positive"):
+        lines.append(f"predicts    the probability that {printable(summary['positive'])}")
     for title, key in (("training", "metrics"), ("validation", "validation_metrics")):
         if summary.get(key):
             lines.append(f"{title:<12}{metrics_text(summary[key], '  ')}")

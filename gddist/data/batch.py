@@ -1,15 +1,17 @@
 """Some rows as they come from the files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from gddist.arrays import Ints, Mask
+from gddist.data import filters
 from gddist.data.block import TILE_ROWS
 from gddist.data.shards import Piece
 from gddist.data.tiles import Tiles
+from gddist.job.values import Condition
 
 _BLOCK_BYTES = 8 << 20
 _WIDE_ROWS, _WIDE_BYTES, _MOST_ROWS = 1 << 12, 32 << 20, 1 << 17
@@ -28,12 +30,16 @@ class Batch:
     row_ids: Ints
     pieces: Sequence[Piece] = ()
     tiles: Tiles | None = None  # the plain numbers, if they went straight there. The table may then lack them
+    partitions: Collection[str] = ()  # the columns that folders name
+
+    def meets(self, conditions: Sequence[Condition]) -> Mask:
+        return filters.holds(conditions, self.table, self.partitions)
 
     def where(self, kept: Mask) -> "Batch":
         if kept.all():
             return self
         tiles = self.tiles and self.tiles.take(np.flatnonzero(kept))
-        return Batch(self.table.filter(kept), self.row_ids[kept], self.pieces, tiles)
+        return replace(self, table=self.table.filter(kept), row_ids=self.row_ids[kept], tiles=tiles)
 
     def place(self, row: int) -> str:
         """Where a row came from, for a message."""

@@ -1,7 +1,7 @@
 """What the footers say about a set of files: its columns, and the row groups worth reading."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,21 +9,22 @@ import pyarrow as pa
 
 from gddist.data import filters
 from gddist.data.files import DataFile, find_files
-from gddist.data.footers import FileSchema, Footer, conversion_advice, read_footers
-from gddist.data.types import Kind, common_type, kind_of, plain
+from gddist.data.footers import FileSchema, Footer, read_footers
+from gddist.data.opening import conversion_advice
+from gddist.data.partitions import PartitionColumn, partition_column
+from gddist.data.types import VECTORS, Kind, LogicalType, common_type, kind_of, logical_type, plain
 from gddist.errors import InvalidInput, listing, nearest
 from gddist.job.values import Condition
 from gddist.notices import Notice, plural
 from gddist.team import Team, Workspace, share_out
 
-_INTEGER = re.compile(r"-?\d{1,18}")
+_KINDS_BY_USE = (Kind.NUMBER, Kind.TEXT, *VECTORS, Kind.TIME, Kind.BYTES, Kind.NESTED, Kind.EMPTY)
 
 
 @dataclass(frozen=True)
 class Catalog:
     footers: list[Footer]
-    partition_types: dict[str, pa.DataType]
-    urls: frozenset[str]  # every file found, skipped or not
+    partitions: dict[str, PartitionColumn]
     notices: list[Notice]
 
     @cached_property
@@ -41,7 +42,7 @@ class Catalog:
         variants = {}
         for footer in [footer for footer in self.footers if any(footer.group_rows)] or self.footers:
             if (key := (footer.schema, *footer.file.partitions)) not in variants:
-                types = {name: self.partition_types[name] for name in footer.file.partitions}
+                types = {name: self.partitions[name].type for name in footer.file.partitions}
                 variants[key] = (footer.file.url, footer.schema.types | types | footer.schema.types, footer.schema)
         return list(variants.values())
 
@@ -57,13 +58,26 @@ class Catalog:
         fixed = {name for name in outer - inner if len({f.file.partitions.get(name) for f in self.footers}) == 1}
         return fixed.union(*(schema.index for *_, schema in self._variants))
 
+    @cached_property
+    def logical_types(self) -> dict[str, LogicalType]:
+        """Of the columns of single values. Where the files disagree, `type_of` refuses the column."""
+        found: dict[str, LogicalType] = {}
+        for _, types, _ in self._variants:
+            for name, type_ in types.items():
+                if (own := logical_type(type_)) and found.get(name) is not LogicalType.NUMBER:  # it takes in booleans
+                    found[name] = own
+        return found
+
     def is_dictionary(self, name: str) -> bool:
         return any(name in schema.dictionaries for *_, schema in self._variants)
 
-    def first_kind(self, name: str) -> Kind:
-        """Unlike `type_of`, this doesn't need the files to agree."""
-        kinds = (kind_of(types[name]) for _, types, _ in self._variants if name in types)
-        return next((kind for kind in kinds if kind is not Kind.EMPTY), Kind.EMPTY)
+    def is_encrypted(self, name: str) -> bool:
+        return any(name in schema.encrypted for *_, schema in self._variants)
+
+    def kind_of(self, name: str) -> Kind:
+        """Unlike `type_of`, this doesn't need the files to agree. If they don't, a kind that is a feature wins."""
+        kinds = {kind_of(types[name]) for _, types, _ in self._variants if name in types}
+        return next(kind for kind in _KINDS_BY_USE if kind in kinds)
 
     def typed(self, name: str) -> tuple[pa.DataType, str]:
         """A column's type, and a file in which it has one."""
@@ -87,6 +101,8 @@ class Catalog:
                 )
             if name in schema.repeated:
                 raise InvalidInput(f"{url} has more than one column named {name!r}. Rename or remove one.")
+            if name in schema.encrypted:
+                raise InvalidInput(f"Column {name!r} is encrypted in {url}, and gddist has no keys. Leave it out.")
             if (wider := common_type(common, types[name])) is None:
                 raise InvalidInput(
                     f"Column {name!r} is {plain(types[name])} in {url} but {common} in {witness}. "
@@ -98,27 +114,38 @@ class Catalog:
 
 def open_catalog(
     team: Team, paths: Sequence[str], key: str, conditions: Sequence[Condition] = (),
-    other_than: frozenset[str] = frozenset(), store: str | None = None,
+    other_than: frozenset[str] = frozenset(), partition_types: Mapping[str, LogicalType] | None = None,
 ) -> Catalog:  # fmt: skip
-    """Never includes the files in `other_than`, or those of the run store."""
-    (found,) = team.assign(_find, [paths], key, [store] if store else [])
-    files = [file for file in found if file.url not in other_than]
+    """Leaves out the files whose identities are in `other_than`. `partition_types` say how a model reads columns."""
+    ((found, passed_over),) = team.assign(_find, [paths], key)
+    files = [file for file in found if file.identity not in other_than]
     if not files:
-        raise InvalidInput(f"{key}: no file is left once the validation files and the run store are set aside.")
-    types = _partition_types(files)
-    wanted = _in_partitions([file for file in files if file.size], conditions, types)
-    shares = share_out(wanted, lambda _: 1, team.threads)
-    footers = [footer for share in team.assign(read_footers, shares, conditions) for footer in share]
-    read = {footer.file.url for footer in footers}
-    foreign = [file.url for file in wanted if file.url not in read]
+        raise InvalidInput(f"{key}: no file is left once the validation files are set aside.")
+    filled, read = [file for file in files if file.size], dict[str, Footer | None]()
+
+    def footers_of(chosen: list[DataFile]) -> list[Footer]:
+        if unread := [file for file in chosen if file.url not in read]:
+            read.update(dict.fromkeys(file.url for file in unread))
+            for share in team.assign(read_footers, share_out(unread, lambda _: 1, team.threads), conditions):
+                read.update({footer.file.url: footer for footer in share})
+        return [footer for file in chosen if (footer := read[file.url])]
+
+    # Only footers tell whether the files have a partition's column too, whose type then decides which folders match.
+    likely = _in_partitions(filled, conditions, _partitions(filled, [], partition_types or {}), tentative=True)
+    witnesses = footers_of(likely or [file for file in filled if file.should_be_parquet][:1])
+    partitions = _partitions(filled, witnesses, partition_types or {})
+    footers = footers_of(wanted := _in_partitions(filled, conditions, partitions))
+    foreign, chosen = [file.url for file in wanted if not read[file.url]], {file.url for file in wanted}
     if not footers:
-        if not wanted and any(file.size for file in files):
+        if filled and not wanted:
             raise InvalidInput(f"The filter matches no partition of {listing(paths)}, so there are no rows.")
         advice = next(filter(None, map(conversion_advice, foreign)), None)
-        raise InvalidInput(advice or f"{key}: there are no rows: {listing(paths)} holds no Parquet data.")
-    empty, chosen = [file.url for file in files if not file.size], {file.url for file in wanted}
-    skipped = [file.url for file in files if file.size and file.url not in chosen]
-    passed_over = {"not Parquet": foreign, "0 bytes long": empty, "outside the filter": skipped}
+        raise advice or InvalidInput(f"{key}: there are no rows: {listing(paths)} holds no Parquet data.")
+    passed_over |= {
+        "not Parquet": foreign,
+        "0 bytes long": [file.url for file in files if not file.size],
+        "outside the filter": [file.url for file in filled if file.url not in chosen],
+    }
     notices = [
         Notice.about(
             "file_passed_over", None, f"{plural(len(urls), 'file')} {why}, passed over: {listing(urls, 3)}", len(urls)
@@ -126,29 +153,46 @@ def open_catalog(
         for why, urls in passed_over.items()
         if urls
     ]
-    return Catalog(footers, types, frozenset(file.url for file in found), notices)
+    return Catalog(footers, partitions, notices)
 
 
-def _find(_: Workspace, paths: Sequence[str], key: str, leave_out: Sequence[str]) -> list[DataFile]:
-    return find_files(paths, key, leave_out)
+def file_identities(team: Team, paths: Sequence[str], key: str) -> frozenset[str]:
+    ((found, _),) = team.assign(_find, [paths], key)
+    return frozenset(file.identity for file in found)
 
 
-def _partition_types(files: Sequence[DataFile]) -> dict[str, pa.DataType]:
-    texts = {
-        name
-        for f in files
-        for name, value in f.partitions.items()
-        if value is not None and not _INTEGER.fullmatch(value)
-    }
-    return {name: pa.string() if name in texts else pa.int64() for file in files for name in file.partitions}
+def _find(_: Workspace, paths: Sequence[str], key: str) -> tuple[list[DataFile], dict[str, list[str]]]:
+    return find_files(paths, key)
+
+
+def _partitions(
+    files: Sequence[DataFile], footers: Sequence[Footer], wanted: Mapping[str, LogicalType]
+) -> dict[str, PartitionColumn]:
+    texts = defaultdict[str, set[str]](set)
+    for file in files:
+        for name, text in file.partitions.items():
+            texts[name].update([] if text is None else [text])
+    schemas, columns = dict.fromkeys(footer.schema for footer in footers), {}
+    for name in texts:
+        stored = None
+        for type_ in (schema.types[name] for schema in schemas if name in schema.types):
+            stored = type_ if stored is None else common_type(stored, type_)
+        columns[name] = partition_column(texts[name], stored, wanted.get(name))
+    return columns
 
 
 def _in_partitions(
-    files: list[DataFile], conditions: Sequence[Condition], types: dict[str, pa.DataType]
+    files: list[DataFile], conditions: Sequence[Condition], columns: dict[str, PartitionColumn], tentative: bool = False
 ) -> list[DataFile]:
+    """`tentative`: whether the columns' types may yet change, so that an operand may fit after all."""
     for condition in conditions:
-        if (name := condition[0]) in types:
-            values = pa.array([file.partitions.get(name) for file in files], pa.string()).cast(types[name])
-            met = filters.holds([condition], pa.table({name: values}))
+        if (name := condition[0]) in columns and (column := columns[name]).is_exact:
+            values = pa.array([column.value(file.partitions.get(name)) for file in files], column.type)
+            try:
+                met = filters.holds([condition], pa.table({name: values}), [name])
+            except InvalidInput:
+                if tentative:
+                    return []
+                raise
             files = [file for file, kept in zip(files, met, strict=True) if kept or name not in file.partitions]
     return files

@@ -1,22 +1,25 @@
 """Loads a job's data onto its workers. The driver gets back only summaries."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from gddist import notices
 from gddist.data import holding, probes
 from gddist.data.catalog import Catalog
+from gddist.data.compatibility import check_like_training
 from gddist.data.encoding import Encoding
 from gddist.data.lanes import automatic_lanes, deal_lanes
 from gddist.data.outline import outline
 from gddist.data.reader import Reader
 from gddist.data.recipe import Recipe
-from gddist.data.roles import check_kinds
 from gddist.data.shards import cut_shards, leading_shards, plan_shards
 from gddist.data.statistics import Statistics, summarise
 from gddist.data.survey import Survey
+from gddist.data.types import LogicalType
 from gddist.errors import InvalidInput, listing
 from gddist.job.schema import Job
 from gddist.notices import Notice
@@ -59,8 +62,9 @@ class Dataset:
     notices: list[Notice]
 
 
-def plan(team: Team, job: Job) -> Plan:
-    data, found = job.data, outline(team, job)
+def plan(team: Team, job: Job, partition_types: Mapping[str, LogicalType] | None = None) -> Plan:
+    """`partition_types` are those of an earlier attempt at the run."""
+    data, found = job.data, outline(team, job, partition_types)
     catalog, held_out, roles = found.catalog, found.validation_catalog, found.roles
     if not catalog.rows:
         raise _no_rows(job, Counter())
@@ -70,7 +74,7 @@ def plan(team: Team, job: Job) -> Plan:
     probes.check_width(recipe)
     if held_out:
         held_out.require([*recipe.columns(), *(condition[0] for condition in data.filter)], "data.validation")
-        check_kinds(recipe, held_out.typed, labelled=True)
+        check_like_training(recipe, {}, held_out.typed, partial(probes.has_values, team, held_out), labelled=True)
     return Plan(
         catalog,
         held_out,

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gddist.arrays import Floats, Ints, Mask, Reals
-from gddist.data import filters
 from gddist.data.batch import Batch
 from gddist.data.block import NO_VALUES, Kinds
 from gddist.data.features import Features, column_of, finite_or_missing, levels_of, refuse_any
@@ -93,7 +92,7 @@ class Rows:
     def _targets(self) -> Floats:
         recipe, batch = self._recipe, self.batch
         if recipe.positive:
-            return filters.holds([(recipe.target, *recipe.positive)], batch.table).astype(np.float64)
+            return batch.meets([(recipe.target, *recipe.positive)]).astype(np.float64)
         values, allowed = doubles(column_of(batch, recipe.target)), recipe.loss.family.targets
         finite_or_missing(batch, recipe.target, values)
         refuse_any(batch, np.abs(values) > _LARGEST_TARGET, recipe.target, "That is too large to square. Rescale it.")
@@ -135,7 +134,7 @@ class Rows:
 
     def held_out(self, validation: Validation | None, seed: int) -> Mask:
         if validation and validation.where:
-            return filters.holds(validation.where, self.batch.table)
+            return self.batch.meets(validation.where)
         if validation and validation.fraction and validation.group:
             groups = levels_of(self.batch, validation.group)
             return (uniform(keys_of(groups.labels), seed) < validation.fraction)[groups.codes]

@@ -1,22 +1,26 @@
 """The recipe together with what training learned: it turns a draft into a block, for training and prediction alike."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from gddist.arrays import Floats, Ints
 from gddist.data.block import NO_VALUES, Block
 from gddist.data.draft import Draft
 from gddist.data.kernels.columns import fill_gaps
-from gddist.data.levels import TEXT, Levels, Vocabulary
+from gddist.data.levels import Levels, Vocabulary
 from gddist.data.numbers import Ragged
 from gddist.data.recipe import Recipe, Term
+from gddist.data.text import TEXT
+from gddist.data.types import LogicalType
 from gddist.errors import InvalidInput, listing
 from gddist.notices import Counts
 
@@ -58,6 +62,15 @@ class Encoding:
 
     def class_names(self) -> list[str]:
         return self.labels.labels[0].to_pylist() if self.labels and self.classes > 1 else [""]
+
+    @property
+    def positive_label(self) -> str | None:
+        """For logistic, what a prediction is the probability of."""
+        recipe = self.recipe
+        if recipe.loss.family.link != "logit":
+            return None
+        operator, value = recipe.positive or ("==", self.label_values()[1].as_py())
+        return f"{recipe.target} {operator} {json.dumps(value, ensure_ascii=False)}"
 
     def label_values(self) -> pa.Array:
         return self.labels.labels[0].cast(_LABEL_TYPES[self.label_type]) if self.labels else pa.nulls(0)
@@ -129,6 +142,7 @@ class Encoding:
         levels = [[texts.to_pylist() for texts in vocabulary.labels] for vocabulary in self.vocabularies.values()]
         labels = self.labels.labels[0].to_pylist() if self.labels else None
         return recipe | {
+            "column_types": self.recipe.column_types,
             "means": self.means[1:].tolist(),
             "levels": levels,
             "labels": labels,
@@ -142,8 +156,21 @@ class Encoding:
             term: Vocabulary([pa.array(texts, TEXT) for texts in labels])
             for term, labels in zip((term for term in recipe.terms if term.factors), saved["levels"], strict=True)
         }
+        if "column_types" not in saved:
+            recipe = replace(recipe, column_types=_format_1_column_types(recipe, vocabularies))
         labels = Vocabulary([pa.array(saved["labels"], TEXT)]) if saved["labels"] else None
         return cls(recipe, np.array([0.0, *saved["means"]]), vocabularies, labels, saved["label_type"])
+
+
+def _format_1_column_types(recipe: Recipe, vocabularies: dict[Term, Vocabulary]) -> dict[str, LogicalType]:
+    """That format records none, but a level that is no plain integer shows that a partition was read as text."""
+    types = dict.fromkeys([*recipe.columns(), *(condition[0] for condition in recipe.filter)], LogicalType.UNRECORDED)
+    for term, vocabulary in vocabularies.items():
+        for factor, texts in zip(term.factors, vocabulary.labels, strict=True):
+            are_integers = pc.all(pc.match_substring_regex(texts, r"^(0|-?[1-9]\d*)$")).as_py()
+            if factor.edges is None and are_integers is False:
+                types[factor.column] = LogicalType.TEXT
+    return types
 
 
 def _side_by_side(parts: list[Ragged]) -> tuple[Ints, Ints, Floats]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from gddist.arrays import Floats, Mask, Reals
 from gddist.data.batch import Batch
 from gddist.data.levels import Levels
-from gddist.data.numbers import Ragged, Vectors, doubles, in_one_piece, numbers
+from gddist.data.numbers import Ragged, Vectors, doubles, in_one_piece
 from gddist.data.recipe import Factor, Recipe, Term
 from gddist.data.tiles import Columns, Tiles, columns_of
 from gddist.errors import InvalidInput
@@ -90,8 +90,8 @@ class Features:
         if factor not in self._factors:
             column = column_of(self._batch, factor.column)
             if factor.edges is not None:
-                finite_or_missing(self._batch, factor.column, values := numbers(column))
-                levels = Levels.binned(values, factor.edges)
+                finite_or_missing(self._batch, factor.column, values := doubles(column))
+                levels = Levels.binned(values, factor.edges, column.type)
             else:
                 levels = levels_of(self._batch, factor.column)
             if levels.labels[0].null_count:

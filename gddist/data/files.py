@@ -1,21 +1,20 @@
-"""Which files a path means, and the Hive partitions in their folders' names."""
+"""Which files a path means."""
 
+import fnmatch
 import glob
-import itertools
 import os
 import posixpath
-import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import unquote
 
+from gddist.data.folders import Folders, Info
+from gddist.data.partitions import partitions_in
+from gddist.data.table_formats import find_table
 from gddist.errors import InvalidInput
-from gddist.paths import filesystem, sibling_url, storage_errors
+from gddist.paths import filesystem, is_lasting, sibling_url, storage_errors
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_TABLE_LOGS = re.compile(r"/(?:(?P<Delta>_delta_log)|(?P<Hudi>\.hoodie)|(?P<Iceberg>metadata(?=/.*\.metadata\.json)))/")
-_RUN_FOLDER_FILES = ("costs.parquet", "job.yaml")
+PREDICTIONS_MARKER = "_gddist_predictions"  # an empty file, or Polars would not read the folder
 
 
 @dataclass(frozen=True)
@@ -23,9 +22,12 @@ class DataFile:
     url: str
     size: int
     version: str
+    identity: str  # the same for every link to the file
     partitions: dict[str, str | None]
     outer_partitions: frozenset[str]  # those named in the path that the user gave, so the same for all its files
     named: bool  # given by its own name, not found in a folder
+    linked: bool  # reached through a link below the path that the user gave
+    is_prediction: bool  # in a folder that `predict` wrote, below the path that the user gave
 
     @property
     def should_be_parquet(self) -> bool:
@@ -33,93 +35,140 @@ class DataFile:
         return self.named or "parq" in name or name.endswith(".pq") or "." not in name
 
 
-def version_of(info: dict[str, Any]) -> str:
-    """Changes when the file does."""
-    return str([info[key] for key in ("size", "mtime", "ETag", "etag", "generation") if key in info])
+def version_of(info: Info) -> str:
+    """Changes when the file does. Some servers quote an ETag in one answer and not in another."""
+    return str([info[key] for key in ("size", "mtime", "ETag", "etag", "generation") if key in info]).replace('"', "")
 
 
-def find_files(paths: Sequence[str], key: str, leave_out: Sequence[str] = ()) -> list[DataFile]:
-    """The files under `paths`, sorted by path, but for those under `leave_out`. `key` names the setting."""
+def find_files(paths: Sequence[str], key: str) -> tuple[list[DataFile], dict[str, list[str]]]:
+    """The files under `paths`, sorted by path, and by reason the URLs passed over. `key` names the setting."""
     found: dict[str, DataFile] = {}
+    listings: dict[object, Folders] = {}
     for url in paths:
+        fs, path = filesystem(url)
         with storage_errors(f"list {key},", url, InvalidInput):
-            files = _list(url)
+            try:
+                files = _Search(url, listings.setdefault(fs, Folders(fs))).files(path)
+            except OSError as error:
+                if not (error.filename and is_lasting(error)):
+                    raise
+                raise InvalidInput(f"{key}: can't read {error.filename}: {error.strerror}.") from None
         if not files:
             raise InvalidInput(f"{key}: there are no files at {url}. Give a Parquet file, a folder or a glob.")
-        inner = tuple(f"{folder}/" for folder in leave_out if not f"{url}/".startswith(f"{folder}/"))
-        found |= {file.url: file for file in files if not file.url.startswith(inner)}
-    return [found[url] for url in sorted(found)]
+        found |= {file.url: file for file in files}
+    files = [found[url] for url in sorted(found)]
+    data = [file for file in files if not file.is_prediction] or files
+    unique = _without_repeats(data)
+    passed_over = {"of gddist's predictions": _others(files, data), "reached again by a link": _others(data, unique)}
+    return unique, passed_over
 
 
-def _list(url: str) -> list[DataFile]:
-    fs, root = filesystem(url)
-    if fs.isfile(root):
-        return [_data_file(url, root, fs.info(root), root)]
-    if glob.has_magic(root) and not fs.isdir(root):
-        root, pattern = _split_glob(fs, root)
-        _check_folders(fs, root, pattern)
-        matches = fs.glob(f"{glob.escape(root)}/{pattern}", detail=True)
-        infos = _expand(fs, {path: info for path, info in matches.items() if not _is_hidden(path, root)})
-    else:
-        _check_folders(fs, root)
-        infos = _expand(fs, fs.find(root, detail=True))
-        _refuse_table_formats(url, root, infos)
-    job, log = ({posixpath.dirname(p) for p in infos if p.endswith(f"/{name}")} for name in _RUN_FOLDER_FILES)
-    run_folders = job & log
-    return [
-        _data_file(url, path, info, root)
-        for path, info in infos.items()
-        if not _is_hidden(path, root) and posixpath.dirname(path) not in run_folders
-    ]
+def _others(files: list[DataFile], kept: list[DataFile]) -> list[str]:
+    return sorted({file.url for file in files} - {file.url for file in kept})
 
 
-def _split_glob(fs: Any, path: str) -> tuple[str, str]:
-    """The deepest folder that is meant literally (its name may hold brackets), and the pattern below it."""
-    folder = posixpath.dirname(path)
-    while glob.has_magic(folder) and not fs.isdir(folder):
-        folder = posixpath.dirname(folder)
-    return folder, path[len(folder) :].lstrip("/")
+def _without_repeats(files: list[DataFile]) -> list[DataFile]:
+    """Stores such as DVC link equal files to one copy, so links from different partitions are different rows."""
+    direct = {file.identity for file in files if not file.linked}
+    first: dict[tuple[str, str], DataFile] = {}
+    for file in files:
+        if not (file.linked and file.identity in direct):
+            inner = {name: text for name, text in file.partitions.items() if name not in file.outer_partitions}
+            first.setdefault((file.identity, str(inner)), file)
+    return list(first.values())
 
 
-def _check_folders(fs: Any, root: str, pattern: str = "**/*") -> None:
-    """A listing passes over a folder that it can't read, and its rows would be left out without a word."""
-    parts = pattern.split("/") if "file" in fs.protocol else []
-    for depth in range(len(parts)):
-        for folder in glob.glob("/".join([glob.escape(root), *parts[:depth], ""]), recursive=True):
-            if not _is_hidden(folder, root) and not os.access(folder, os.R_OK | os.X_OK):
-                raise InvalidInput(f"Can't read the folder {folder.rstrip('/')}: permission denied.")
+class _Search:
+    """For the files of one path."""
 
+    def __init__(self, url: str, folders: Folders) -> None:
+        self._url, self._folders = url, folders
 
-def _expand(fs: Any, infos: dict[str, Any]) -> dict[str, Any]:
-    """Replaces each folder, and each link to one, with its files."""
-    files: dict[str, Any] = {}
-    for path, info in infos.items():
-        target = fs.info(path) if info.get("islink") else info
-        if target["type"] == "directory":
-            _check_folders(fs, path)
-            files |= _expand(fs, fs.find(path, detail=True))
-        elif target["type"] == "file":
-            files[path] = target
-    return files
+    def files(self, path: str) -> list[DataFile]:
+        root, pattern, info = path, list[str](), self._folders.info(path)
+        while info is None and glob.has_magic(root):  # a folder's real name may hold brackets
+            root, part = posixpath.split(root)
+            pattern, info = [part, *pattern], self._folders.info(root)
+        if info is None:
+            return []
+        if info["type"] == "file":
+            found = {} if pattern else {root: info}
+        else:
+            found = dict(self._matches(root, pattern, (self._folders.real(root),)))
+        by_folder = defaultdict[str, list[str]](list)
+        for file in found:
+            by_folder[posixpath.dirname(file)].append(file)
+        links = (posixpath.dirname(self._folders.real(file)) for file, entry in found.items() if entry.get("islink"))
+        self._refuse_tables({*by_folder, *map(self._folders.real, by_folder), *links})
+        return [file for folder, paths in by_folder.items() for file in self._described(root, folder, paths, found)]
 
+    def _matches(self, folder: str, pattern: list[str], above: tuple[str, ...]) -> Iterator[tuple[str, Info]]:
+        """The files that match, and all those in the folders that match. `above` has the real folders on the way."""
+        folders = self._folders
+        reaches_everything = not pattern or (pattern[0] in ("*", "**") and len(pattern) > 1)
+        if reaches_everything and not folders.is_listed(folder):
+            folders.list_tree(folder)
+        if self._is_run_folder(folder):
+            return
+        part, *rest = pattern or ["*"]
+        if part == "**":
+            yield from self._matches(folder, rest, above)
+            part, rest = "*", pattern
+        for name, info in folders.entries(folder).items():
+            if _is_hidden(name) or not (name == part or fnmatch.fnmatchcase(name, part)):
+                continue
+            path = posixpath.join(folder, name)
+            if info.get("islink"):
+                info = folders.fs.info(path)
+            if info["type"] == "file" and not rest:
+                yield path, info
+            elif info["type"] == "directory" and (real := folders.real(path)) not in above:
+                yield from self._matches(path, rest, (*above, real))
 
-def _is_hidden(path: str, root: str) -> bool:
-    parts = path[len(root) :].split("/")
-    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in parts)
+    def _is_run_folder(self, folder: str) -> bool:
+        entries = self._folders.entries(folder)
+        if entries.get("_state", {}).get("type") == "directory":
+            return any(name.startswith("attempt-") for name in self._folders.entries(f"{folder}/_state"))
+        if {"job.yaml", "summary.json"} <= entries.keys():  # a copy may lack the hidden folder
+            summary = self._folders.fs.cat_file(f"{folder}/summary.json")
+            return b'"run_id"' in summary and b'"attempt"' in summary
+        return False
 
-
-def _refuse_table_formats(url: str, root: str, infos: dict[str, Any]) -> None:
-    for path in infos:
-        if log := _TABLE_LOGS.search(path[len(root) :]):
+    def _refuse_tables(self, data_folders: set[str]) -> None:
+        if table := find_table(self._folders, data_folders):
+            folder, description = table
             raise InvalidInput(
-                f"{url} holds a {log.lastgroup} table, whose folder also keeps deleted and replaced rows. "
-                "Export the current version as plain Parquet, or list its current files."
+                f"{sibling_url(self._url, folder)} is {description}, whose files also hold rows that were deleted, "
+                f"replaced or never committed. To read {self._url}, export the current rows as plain Parquet."
+            )
+
+    def _described(self, root: str, folder: str, paths: list[str], infos: dict[str, Info]) -> Iterator[DataFile]:
+        folders, below_root = self._folders, folder[len(root) :]
+        partitions = partitions_in(f"{folder}/")
+        outer = frozenset(partitions.keys() - partitions_in(f"{below_root}/").keys())
+        real_folder = folders.real(folder)
+        linked = bool(below_root) and real_folder != folders.real(root) + below_root
+        predictions = bool(below_root) and PREDICTIONS_MARKER in folders.entries(folder)
+        for path in paths:
+            info, url = infos[path], sibling_url(self._url, path)
+            yield DataFile(
+                url=url,
+                size=info["size"],
+                version=version_of(info),
+                identity=_local_identity(path) if folders.is_local else url,
+                partitions=partitions,
+                outer_partitions=outer,
+                named=path == root,
+                linked=linked or bool(info.get("islink")),
+                is_prediction=predictions,
             )
 
 
-def _data_file(url: str, path: str, info: dict[str, Any], root: str) -> DataFile:
-    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder[1:])
-    partitions = {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
-    inner = {unquote(folder.partition("=")[0]) for folder in path[len(root) :].split("/")}
-    outer = frozenset(itertools.filterfalse(inner.__contains__, partitions))
-    return DataFile(sibling_url(url, path), info["size"], version_of(info), partitions, outer, path == root)
+def _local_identity(path: str) -> str:
+    """Some mounts give several files one inode number, so that counts only for a file with hard links."""
+    status = os.stat(path)
+    return f"inode {status.st_dev} {status.st_ino}" if status.st_nlink > 1 else os.path.realpath(path)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)

@@ -1,27 +1,25 @@
 """Reads Parquet footers on a worker, and keeps them there for the reader."""
 
 import base64
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gddist.data import filters
 from gddist.data.files import DataFile
+from gddist.data.opening import opened
 from gddist.errors import InvalidInput
 from gddist.job.values import Condition
-from gddist.paths import filesystem, is_url, storage_errors
 from gddist.team import Workspace, share_out
 
+INT96_UNIT = "us"  # as nanoseconds, Arrow's default, times wrap around after 2262
 _KEPT_SHARE = 0.05  # of the worker's memory
 _BYTES_PER_COLUMN = 1_000  # of a parsed footer, for each row group
-_CONVERTERS = {"csv": "read_csv({!r})", "tsv": "read_table({!r})", "xlsx": "read_excel({!r})"}
-_CONVERTERS |= {"json": "read_json({!r})", "jsonl": "read_json({!r}, lines=True)"}
+_USUAL_TAIL, _TRAILER = 1 << 16, 8  # bytes; the trailer is the footer's length and a magic number
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +30,7 @@ class FileSchema:
     repeated: frozenset[str]
     dictionaries: frozenset[str]  # saved as categorical; Parquet gives the numeric ones back as plain numbers
     index: frozenset[str]  # a saved pandas index
+    encrypted: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -42,67 +41,66 @@ class Footer:
     groups: tuple[int, ...]  # those that the filter may match
 
 
+class FileMetadata(NamedTuple):
+    parquet: pq.FileMetaData
+    # Arrow aborts the process if asked about an encrypted column's chunk, so then no chunk is looked at.
+    has_encrypted_columns: bool
+
+
 class KeptFooters:
     def __init__(self) -> None:
-        self.by_url: dict[str, pq.FileMetaData] = {}
+        self.by_url: dict[str, FileMetadata] = {}
         self.size = 0
 
 
-@contextmanager
-def opened(file: DataFile) -> Iterator[Any]:
-    """Whatever goes wrong while the file is open is reported with its name."""
-    fs, path = filesystem(file.url)
-    with storage_errors("read", file.url):
-        try:
-            with (
-                fs.open(path, size=file.size, cache_type="none")
-                if is_url(file.url)
-                else pa.OSFile(os.fsencode(path)) as source
-            ):
-                yield source
-        except (pa.ArrowException, OSError) as error:
-            # Arrow's own complaints have no errno. One that does is the storage's fault, not the file's.
-            passing = getattr(error, "errno", None) and not isinstance(error, FileNotFoundError | PermissionError)
-            if passing or isinstance(error, MemoryError):
-                raise
-            raise InvalidInput(_unreadable(file, error)) from None
+def read_metadata(source: Any, size: int) -> FileMetadata:
+    return _parsed(_tail(source, size))[0]
 
 
-def conversion_advice(url: str) -> str | None:
-    stem, _, suffix = url.removesuffix(".gz").rpartition(".")
-    if (reader := _CONVERTERS.get(suffix.lower())) is None:
-        return None
-    line = f"import pandas; pandas.{reader.format(url)}.to_parquet({stem + '.parquet'!r})"
-    return f"{url} is {suffix.upper()}, and gddist reads Parquet. Convert it in Python:\n  {line}"
+def _tail(source: Any, size: int) -> bytes:
+    """The end of the file, with all of its footer."""
+    source.seek(max(size - _USUAL_TAIL, 0))
+    tail = bytes(source.read())
+    if len(tail) < (length := _footer_length(tail) + _TRAILER) <= size and tail[-4:] == b"PAR1":
+        source.seek(size - length)
+        tail = bytes(source.read())
+    return tail
 
 
-def _unreadable(file: DataFile, error: Exception) -> str:
-    if isinstance(error, FileNotFoundError | PermissionError):
-        return f"Can't open {file.url}: {error}. Every worker needs to be able to read it."
-    reason = str(error).strip().splitlines()[0].rstrip(".")
-    return conversion_advice(file.url) or (
-        f"{file.url} is cut off, damaged or not Parquet. Write it again, or move it out of the data.\n  ({reason})"
-    )
+def _footer_length(tail: bytes) -> int:
+    return int.from_bytes(tail[-_TRAILER:-4], "little")
+
+
+def _parsed(tail: bytes) -> tuple[FileMetadata, pa.Schema]:
+    (parquet := pq.ParquetReader()).open(pa.BufferReader(tail), coerce_int96_timestamp_unit=INT96_UNIT)
+    is_signed = _footer_length(tail) > parquet.metadata.serialized_size
+    return FileMetadata(parquet.metadata, is_signed), parquet.schema_arrow
 
 
 def read_footers(workspace: Workspace, files: Sequence[DataFile], conditions: Sequence[Condition]) -> list[Footer]:
     """Leaves out the files that neither are Parquet nor are named as if they were."""
-    kept, schemas = workspace.kept(KeptFooters), dict[bytes, FileSchema]()
+    kept, schemas = workspace.kept(KeptFooters), dict[tuple[Any, ...], FileSchema]()
 
     def read(file: DataFile) -> Footer:
         with opened(file) as source:
-            if conditions:
-                metadata, groups = _filtered(source, conditions)
-            else:
-                (parquet := pq.ParquetReader()).open(source)
-                metadata = parquet.metadata
-                groups = range(metadata.num_row_groups)
-            schema = metadata.schema.to_arrow_schema()
+            found, schema = _parsed(tail := _tail(source, file.size))
+            metadata, as_saved, index = found.parquet, _as_saved(found.parquet, schema), _saved_index(schema)
+            key = (_serialised(schema), _serialised(as_saved), index, found.has_encrypted_columns)
+            if key not in schemas:
+                schemas[key] = FileSchema(
+                    types=dict(zip(schema.names, schema.types, strict=True)),
+                    repeated=frozenset(name for name, count in Counter(schema.names).items() if count > 1),
+                    dictionaries=frozenset(field.name for field in as_saved if pa.types.is_dictionary(field.type)),
+                    index=index,
+                    encrypted=_encrypted_columns(source, found),
+                )
+            groups: Sequence[int] = range(metadata.num_row_groups)
+            on_values = [condition for condition in conditions if condition[0] not in file.partitions]
+            if not found.has_encrypted_columns and (test := filters.expression(on_values, schema)) is not None:
+                groups = _matching_groups(tail, test)
         if kept.size < workspace.memory * _KEPT_SHARE:
-            kept.by_url[file.url] = metadata
+            kept.by_url[file.url] = found
             kept.size += _BYTES_PER_COLUMN * metadata.num_columns * (metadata.num_row_groups + 1)
-        if (key := schema.remove_metadata().serialize().to_pybytes()) not in schemas:
-            schemas[key] = _file_schema(schema, metadata)
         rows = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
         return Footer(file, schemas[key], rows, tuple(n for n in groups if rows[n]))
 
@@ -122,24 +120,40 @@ def read_footers(workspace: Workspace, files: Sequence[DataFile], conditions: Se
 
 def _starts_as_parquet(file: DataFile) -> bool:
     with opened(file) as source:
-        return bool(source.read(4) == b"PAR1")
+        return bool(source.read(4) in (b"PAR1", b"PARE"))
 
 
-def _filtered(source: Any, conditions: Sequence[Condition]) -> tuple[pq.FileMetaData, Sequence[int]]:
+def _matching_groups(tail: bytes, test: Any) -> list[int]:
     import pyarrow.dataset  # slow to import, and only a filter needs it
 
-    fragment = pyarrow.dataset.ParquetFileFormat().make_fragment(source)
-    metadata, test = fragment.metadata, filters.expression(conditions, fragment.physical_schema)
-    return metadata, [group.id for group in (fragment if test is None else fragment.subset(test)).row_groups]
+    parquet = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
+    return [group.id for group in parquet.make_fragment(pa.BufferReader(tail)).subset(test).row_groups]
 
 
-def _file_schema(schema: pa.Schema, metadata: pq.FileMetaData) -> FileSchema:
+def _serialised(schema: pa.Schema) -> bytes:
+    return bytes(schema.remove_metadata().serialize())
+
+
+def _as_saved(metadata: pq.FileMetaData, schema: pa.Schema) -> pa.Schema:
     saved = (metadata.metadata or {}).get(b"ARROW:schema")
-    as_saved = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else schema
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return FileSchema(
-        types=dict(zip(schema.names, schema.types, strict=True)),
-        repeated=frozenset(name for name, count in Counter(schema.names).items() if count > 1),
-        dictionaries=frozenset(field.name for field in as_saved if pa.types.is_dictionary(field.type)),
-        index=frozenset(name for name in index if isinstance(name, str)),
-    )
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else schema
+
+
+def _saved_index(schema: pa.Schema) -> frozenset[str]:
+    return frozenset(name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str))
+
+
+def _encrypted_columns(source: Any, metadata: FileMetadata) -> frozenset[str]:
+    """Only an attempt to read one tells."""
+    if not (metadata.has_encrypted_columns and metadata.parquet.num_row_groups):
+        return frozenset()
+    (parquet := pq.ParquetReader()).open(source, metadata=metadata.parquet, buffer_size=_USUAL_TAIL, pre_buffer=False)
+    found = set()
+    for leaf, path in enumerate(parquet.column_paths):
+        try:
+            next(parquet.iter_batches(1, [0], [leaf], use_threads=False), None)
+        except OSError as error:
+            if "crypt" not in str(error):
+                raise
+            found.add(path[0])
+    return frozenset(found)

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gddist.arrays import Floats, Ints, Keys, Reals
+from gddist.arrays import Floats, Ints, Keys
 from gddist.data.kernels.columns import hash_texts
-from gddist.data.types import plain
+from gddist.data.text import TEXT, as_text
+from gddist.data.types import comparable, plain
 
-TEXT = pa.large_string()
 _NULL_KEY = 0
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_EXACT_INTEGERS = 2.0**63
 _DIRECT_RANGE = 256
 
 
@@ -47,21 +45,6 @@ def keys_of(labels: Sequence[pa.Array]) -> Keys:
     return keys
 
 
-def as_text(values: pa.Array) -> pa.Array:
-    """The same text for the same value, whatever its physical type: 3, 3.0 and 3.00 are all "3"."""
-    type_ = values.type
-    if pa.types.is_decimal(type_) and type_.scale:
-        return as_text(values.cast(TEXT).cast(pa.float64()))
-    if pa.types.is_timestamp(type_):
-        texts = values.cast(pa.timestamp("us", type_.tz and "UTC"), safe=False).cast(TEXT)
-        return pc.replace_substring_regex(texts, r"( 00:00:00)?\.000000Z?$", "")
-    if pa.types.is_floating(type_):
-        whole = pc.and_(pc.equal(values, pc.floor(values)), pc.less(pc.abs(values), _EXACT_INTEGERS))
-        texts = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(TEXT), values.cast(TEXT))
-        return pc.if_else(pc.is_nan(values), None, texts)
-    return values.cast(TEXT)
-
-
 @dataclass(frozen=True)
 class Levels:
     """Each row's place in a short list of labels, which may repeat itself or hold labels that no row has."""
@@ -79,18 +62,22 @@ class Levels:
                 return cls(values.astype(np.uint8) - np.uint8(least % _DIRECT_RANGE), (as_text(labels),))
         if not pa.types.is_dictionary(column.type):
             type_ = plain(column.type)
-            hashable = pa.float32() if pa.types.is_float16(type_) else TEXT if pa.types.is_null(type_) else type_
-            column = column.cast(hashable).dictionary_encode()
+            column = column.cast(TEXT if pa.types.is_null(type_) else comparable(type_)).dictionary_encode()
         labels, codes = as_text(column.dictionary), column.indices
         if codes.null_count:
             labels, codes = pa.concat_arrays([labels, pa.nulls(1, TEXT)]), codes.cast(pa.int32()).fill_null(len(labels))
         return cls(np.asarray(codes).astype(np.min_scalar_type(len(labels))), (labels,))
 
     @classmethod
-    def binned(cls, values: Reals, edges: Sequence[float]) -> "Levels":
-        with np.errstate(over="ignore"):
-            rounded = np.asarray(edges, values.dtype)  # 0.7 in float32 is below 0.7, yet belongs on that edge
-        codes = np.searchsorted(rounded, values, side="right").astype(np.int32)
+    def binned(cls, values: Floats, edges: Sequence[float], stored: pa.DataType) -> "Levels":
+        """A value that stands for an edge, as nearly as the `stored` type can, is on that edge."""
+        lowest = np.asarray(edges, np.float64)
+        if plain(stored) in (pa.float16(), pa.float32()):
+            with np.errstate(over="ignore"):
+                lowest = lowest.astype(np.float32).astype(np.float64)
+        elif pa.types.is_decimal(plain(stored)):  # Arrow's cast to float64 can be off in the last bits
+            lowest = lowest - 4 * np.abs(np.spacing(lowest))
+        codes = np.searchsorted(lowest, values, side="right").astype(np.int32)
         codes[np.isnan(values)] = len(edges) + 1
         return cls(codes, (pa.array([*bin_labels(edges), None], TEXT),))
 

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from gddist.arrays import Floats, Ints, Mask, Reals
 from gddist.data.block import ragged_take
-from gddist.data.types import plain
+from gddist.data.types import TICKS_PER_SECOND, plain
 
 _FLOAT32_INTEGERS = 2**24
-_UNITS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_SECONDS_PER_DAY = 86_400
 _SPARK_SPARSE = 0
 
 
@@ -39,7 +39,7 @@ def as_float(column: pa.Array, wanted: pa.DataType | None = None) -> pa.Array:
         if pa.types.is_date(type_):
             column = column.cast(type_ := pa.timestamp("ms"))
         ticks = column.view(pa.int32() if type_.bit_width == 32 else pa.int64())
-        return pc.divide(ticks.cast(pa.float64(), safe=False), float(_UNITS_PER_DAY[type_.unit]))
+        return pc.divide(ticks.cast(pa.float64(), safe=False), float(_SECONDS_PER_DAY * TICKS_PER_SECOND[type_.unit]))
     if wanted:  # a footer promised that the values fit, which the cast checks
         return column.cast(wanted, safe=wanted == pa.float32())
     found = float_type(type_, column.null_count > 0, lambda: (b.as_py() or 0 for b in pc.min_max(column).values()))
@@ -81,6 +81,7 @@ class Vectors:
     values: Reals
     listed: Mask  # the rows that list their indices; the others give every value in order
     indices: Ints  # those rows' indices, end to end
+    are_integers: bool
 
     @classmethod
     def of(cls, column: pa.Array) -> "Vectors":
@@ -96,7 +97,8 @@ class Vectors:
             widths = np.where(listed, np.asarray(fields["size"].cast(pa.int64()).fill_null(0)), lengths)
             indices = np.asarray(fields["indices"].filter(listed).flatten().cast(pa.int32()))
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        return cls(widths, np.asarray(lists.is_null()), starts, numbers(lists.flatten()), listed, indices)
+        are_integers = not pa.types.is_floating(lists.type.value_type)
+        return cls(widths, np.asarray(lists.is_null()), starts, numbers(lists.flatten()), listed, indices, are_integers)
 
     def ragged(self) -> Ragged:
         if self.listed.all():
@@ -110,7 +112,8 @@ class Vectors:
         """(width, rows)."""
         if not self.listed.any() and not self.null.any():
             return self.values.reshape(-1, width).T
-        ragged, matrix = self.ragged(), np.zeros((len(self.null), width), self.values.dtype)
+        dtype = np.float64 if self.null.any() and self.are_integers else self.values.dtype  # a mean will fill them
+        ragged, matrix = self.ragged(), np.zeros((len(self.null), width), dtype)
         matrix[ragged.entry_rows(), ragged.indices] = ragged.values
         matrix[self.null] = np.nan
         return matrix.T

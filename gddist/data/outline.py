@@ -1,9 +1,11 @@
 """What a job's footers tell: its files, and the roles of their columns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gddist.data.catalog import Catalog, open_catalog
+from gddist.data.catalog import Catalog, file_identities, open_catalog
 from gddist.data.roles import Roles
+from gddist.data.types import LogicalType
 from gddist.job.schema import Job
 from gddist.team import Team
 
@@ -20,11 +22,18 @@ class Outline:
         return {footer.file.url: footer.file.version for catalog in catalogs for footer in catalog.footers}
 
 
-def outline(team: Team, job: Job) -> Outline:
+def outline(team: Team, job: Job, partition_types: Mapping[str, LogicalType] | None = None) -> Outline:
+    """`partition_types` are those of an earlier attempt at the run."""
     data, held_out = job.data, None
-    if data.validation and data.validation.path:
-        held_out = open_catalog(team, data.validation.path, "data.validation", data.filter, store=job.output)
-    catalog = open_catalog(
-        team, data.path, "data.path", data.filter, held_out.urls if held_out else frozenset(), job.output
-    )
+    numbers = [*data.bins, data.weight, data.offset, data.exposure]
+    if job.model.objective_loss.family.targets != "labels":
+        numbers.append(data.target)
+    wanted = {name: LogicalType.NUMBER for name in numbers if name} | dict(partition_types or {})
+    held_out_paths = data.validation.path if data.validation else ()
+    set_aside = file_identities(team, held_out_paths, "data.validation") if held_out_paths else frozenset()
+    catalog = open_catalog(team, data.path, "data.path", data.filter, set_aside, wanted)
+    if held_out_paths:
+        held_out = open_catalog(
+            team, held_out_paths, "data.validation", data.filter, partition_types=catalog.logical_types
+        )
     return Outline(catalog, held_out, Roles(data, catalog))

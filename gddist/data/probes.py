@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gddist import limits
 from gddist.data.block import weights_or_ones
@@ -51,6 +52,16 @@ def _peek_vector(workspace: Workspace, shards: Sequence[Shard], reader: Reader, 
             sparse = vectors.listed.any() and stored < _SPARSE_SHARE * width
             return Term(vector=name, width=width, stored_values=stored if sparse else None)
     raise InvalidInput(f"Column {name!r} has no values in any row. List it in data.exclude.")
+
+
+def has_values(team: Team, catalog: Catalog, name: str) -> bool:
+    shards = cut_shards(catalog, _GUESSED_BYTES, threads=1)
+    return bool(team.assign(_has_values, [shards], Reader.of(catalog, [name], (), _GUESSED_BYTES), name)[0])
+
+
+def _has_values(workspace: Workspace, shards: Sequence[Shard], reader: Reader, name: str) -> bool:
+    batches = (batch for shard in shards for batch in batches_of(workspace, reader, shard))
+    return any(pc.is_null(column_of(batch, name), nan_is_null=True).false_count for batch in batches)
 
 
 def identifiers(team: Team, catalog: Catalog, job: Job, names: list[str]) -> list[str]:
@@ -99,6 +110,7 @@ def with_edges_and_fills(team: Team, catalog: Catalog, job: Job, recipe: Recipe)
     )
     trial = replace(recipe, terms=terms, fills=dict.fromkeys(multiplied, 0.0))
     reader = Reader.of(catalog, trial.columns(validation=job.data.validation), recipe.filter, trial.row_bytes)
+    reader = replace(reader, as_written=frozenset(binned))
     found = scan(team, catalog, reader, _summarise, trial, job, list(binned), multiplied)
     edges = {name: Histogram.merged([part[0][name] for part in found]).edges(count) for name, count in binned.items()}
     totals = np.sum([part[1] for part in found])

@@ -7,17 +7,18 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from gddist.data import filters
 from gddist.data.batch import Batch, batch_rows
 from gddist.data.catalog import Catalog
 from gddist.data.decoding import Decoder, decoding_bytes, typed
 from gddist.data.files import DataFile, version_of
-from gddist.data.footers import KeptFooters, opened
+from gddist.data.footers import FileMetadata, KeptFooters, read_metadata
+from gddist.data.opening import opened, reading
+from gddist.data.partitions import PartitionColumn
 from gddist.data.recipe import Recipe
 from gddist.data.shards import Piece, Shard
 from gddist.data.tiles import FLOAT_TYPES, Tiles, columns_of, slots_by_type
+from gddist.data.types import without_views
 from gddist.errors import GddistError
 from gddist.job.values import Condition
 from gddist.paths import filesystem, is_url
@@ -29,19 +30,20 @@ _BATCHES_IN_HAND = 6
 @dataclass(frozen=True)
 class Reader:
     types: dict[str, pa.DataType]  # the columns to read
-    partition_types: dict[str, pa.DataType]
+    partitions: dict[str, PartitionColumn]
     conditions: Sequence[Condition]
     row_bytes: int
     batch_rows: int
     remote: bool  # whether reads wait on a network
     tiled: dict[str, int] = field(default_factory=dict)  # the columns that may go straight to tiles, and their slots
     beside_tiles: Sequence[str] = ()  # those that the table then holds
+    as_written: frozenset[str] = frozenset()  # numbers that become levels or bins, where the last digit counts
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Sequence[str], conditions: Sequence[Condition], row_bytes: int) -> "Reader":
         names = {*columns, *(condition[0] for condition in conditions)}
         types = {name: catalog.type_of(name) for name in catalog.columns if name in names}
-        partitions = {name: type_ for name, type_ in catalog.partition_types.items() if name in names}
+        partitions = {name: column for name, column in catalog.partitions.items() if name in names}
         remote = any(is_url(footer.file.url) for footer in catalog.footers)
         return cls(types, partitions, conditions, row_bytes, batch_rows(row_bytes), remote)
 
@@ -51,6 +53,7 @@ class Reader:
     ) -> "Reader":
         """For the recipe's features, and `others`."""
         reader = cls.of(catalog, [*recipe.feature_columns, *others], conditions, recipe.row_bytes)
+        reader = replace(reader, as_written=frozenset(f.column for term in recipe.other_terms for f in term.factors))
         if any(term.dense for term in recipe.other_terms):  # they share the tiles, and are worked out from the table
             return reader
         needed = {*others, *(c[0] for c in conditions), *(name for term in recipe.other_terms for name in term.columns)}
@@ -87,16 +90,19 @@ class Reader:
         if any(table.schema != tables[0].schema for table in tables):  # some hold dictionaries
             tables = [table.select(self._names).cast(self._schema) for table in tables]
         joined = pa.concat_tables(tables).unify_dictionaries().combine_chunks()
-        return Batch(joined, np.concatenate([part.row_ids for part in parts]), shard.pieces)
+        row_ids = np.concatenate([part.row_ids for part in parts])
+        return Batch(joined, row_ids, shard.pieces, partitions=self.partitions)
 
-    def _read(self, file: DataFile, pieces: list[Piece], metadata: pq.FileMetaData | None) -> Iterator[Batch]:
+    def _read(self, file: DataFile, pieces: list[Piece], metadata: FileMetadata | None) -> Iterator[Batch]:
         fs, path = filesystem(file.url)
-        with opened(file) as source:
+        with reading(file):
             if version_of(fs.info(path)) != file.version:
                 raise GddistError(f"{file.url} changed while the job was running. Submit the job again.")
+        with opened(file) as source:
             if file.size <= _SMALL_FILE_BYTES:  # one read, not one for each column
                 source = pa.BufferReader(source.read())
-            decoder = Decoder(source, metadata or pq.read_metadata(source), pieces, self._texts, self.partition_types)
+            metadata = metadata or read_metadata(source, file.size)
+            decoder = Decoder(source, metadata, pieces, self._texts, self.partitions)
             for piece in pieces:
                 whole = decoder.is_best_whole(piece, self.row_bytes)
                 if whole and self.tiled and 2 * piece.rows >= self.batch_rows:
@@ -139,7 +145,7 @@ class Reader:
                     tiles.put(columns, rows)
         while batches:  # letting go of each as it is handed out
             table, row_ids, tiles, _ = batches.pop(0)
-            yield Batch(table, row_ids, tiles=tiles)
+            yield Batch(table, row_ids, tiles=tiles, partitions=self.partitions)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -154,10 +160,14 @@ class Reader:
         return pa.schema(self.types)
 
     def _prepared(self, table: pa.Table, first_row_id: int) -> Batch:
-        batch = Batch(table, np.arange(first_row_id, first_row_id + table.num_rows))
+        if pa.string_view() in table.schema.types or pa.binary_view() in table.schema.types:  # Arrow can't filter them
+            table = table.cast(pa.schema({field.name: without_views(field.type) for field in table.schema}))
+        batch = Batch(table, np.arange(first_row_id, first_row_id + table.num_rows), partitions=self.partitions)
         if self.conditions:
-            batch = batch.where(filters.holds(self.conditions, table))
-        return batch if table.schema == self._schema else replace(batch, table=typed(batch.table, self.types))
+            batch = batch.where(batch.meets(self.conditions))
+        if table.schema == self._schema:
+            return batch
+        return replace(batch, table=typed(batch.table, self.types, self.as_written))
 
 
 def _even_step(rows: int, most: int) -> int:

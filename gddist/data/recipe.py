@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from gddist.data.block import INTERCEPT
+from gddist.data.types import LogicalType
 from gddist.job.schema import Test, Validation
 from gddist.job.values import Filter
 from gddist.model.losses import Loss
@@ -59,6 +60,7 @@ class Recipe:
     missing: Literal["impute", "drop", "error"] = "impute"
     filter: Filter = ()
     fills: dict[str, float] = field(default_factory=dict)  # the training means of the numbers in interactions
+    column_types: dict[str, LogicalType] = field(default_factory=dict)  # as in the training rows
 
     @cached_property
     def dense_spans(self) -> dict[Term, slice]:

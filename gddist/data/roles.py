@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -76,14 +77,16 @@ class Roles:
         for name in catalog.columns if data.features is None else self._matching(data.features, "features"):
             if name in excluded or (name in taken and name not in self._listed):
                 continue
-            if (kind := catalog.first_kind(name)) in _PASSED_OVER and name not in self._listed:
+            if catalog.is_encrypted(name) and name not in self._listed:
+                self.notices.append(Notice.about("passed_over", name, "passed over, as encrypted"))
+            elif (kind := catalog.kind_of(name)) in _PASSED_OVER and name not in self._listed:
                 self.notices.append(Notice.about("passed_over", name, _PASSED_OVER[kind]))
             else:
                 features.append(name)
         return features
 
     def of_kind(self, *kinds: Kind) -> list[str]:
-        return [name for name in self.features if self._catalog.first_kind(name) in kinds]
+        return [name for name in self.features if self._catalog.kind_of(name) in kinds]
 
     def unlisted_text(self) -> list[str]:
         return [name for name in self.of_kind(Kind.TEXT) if name not in self._listed | self._shaped]
@@ -98,7 +101,7 @@ class Roles:
         data = self._data
         if name in data.bins:
             return Factor(name, edges=edges if isinstance(edges := data.bins[name], tuple) else ())
-        categorical = self._catalog.first_kind(name) in (Kind.TEXT, Kind.BYTES) or self._catalog.is_dictionary(name)
+        categorical = self._catalog.kind_of(name) in (Kind.TEXT, Kind.BYTES) or self._catalog.is_dictionary(name)
         return Factor(name, data.hash.get(name)) if categorical or name in self._shaped else None
 
     def _term(self, *names: str) -> Term:
@@ -122,7 +125,9 @@ class Roles:
         check_kinds(recipe, self._catalog.typed, labelled=True)
         if data.validation and data.validation.group:
             _check_kind(self._catalog.typed, data.validation.group, _SCALAR, "a group is a single value")
-        return recipe
+        used = [*recipe.columns(), *(condition[0] for condition in data.filter)]
+        known = self._catalog.logical_types
+        return replace(recipe, column_types={name: known[name] for name in used if name in known})
 
 
 def check_kinds(recipe: Recipe, typed: Typed, labelled: bool) -> None:

@@ -16,6 +16,19 @@ class Kind(StrEnum):
     NESTED = "nested"
 
 
+class LogicalType(StrEnum):
+    """What a column's single values stand for. A model records it, since a number of days is not just any number."""
+
+    NUMBER = "number"
+    BOOLEAN = "boolean"
+    TEXT = "text"
+    TIMESTAMP = "date or timestamp"
+    TIME_OF_DAY = "time of day"
+    DURATION = "duration"
+    UNRECORDED = "unrecorded"  # by a model in format 1
+
+
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 VECTORS = (Kind.LIST, Kind.SPARK_VECTOR)
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -27,7 +40,13 @@ def plain(type_: pa.DataType) -> pa.DataType:
         return plain(type_.storage_type)
     if pa.types.is_dictionary(type_):
         return plain(type_.value_type)
+    if type_ in _BYTES_TYPES:
+        return pa.binary()
     return pa.string() if type_ in (pa.large_string(), pa.string_view()) else type_
+
+
+def without_views(type_: pa.DataType) -> pa.DataType:
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(type_, type_)
 
 
 def kind_of(stored: pa.DataType) -> Kind:
@@ -49,6 +68,27 @@ def kind_of(stored: pa.DataType) -> Kind:
     return Kind.NESTED
 
 
+def comparable(type_: pa.DataType) -> pa.DataType:
+    """A type with the same values, which Arrow can compare and hash."""
+    if kind_of(type_) is Kind.BYTES:
+        return pa.large_binary()
+    if pa.types.is_decimal(type_) and type_.bit_width < 128:
+        return pa.decimal128(type_.precision, type_.scale)
+    return pa.float32() if pa.types.is_float16(type_) else type_
+
+
+def logical_type(stored: pa.DataType) -> LogicalType | None:
+    """None for a column with no single values."""
+    type_, kind = plain(stored), kind_of(stored)
+    if kind is Kind.NUMBER:
+        return LogicalType.BOOLEAN if pa.types.is_boolean(type_) else LogicalType.NUMBER
+    if kind is not Kind.TIME:
+        return LogicalType.TEXT if kind in (Kind.TEXT, Kind.BYTES) else None
+    if pa.types.is_time(type_):
+        return LogicalType.TIME_OF_DAY
+    return LogicalType.DURATION if pa.types.is_duration(type_) else LogicalType.TIMESTAMP
+
+
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     """A type that holds the values of both, or None if they don't mean the same thing."""
     a, b = plain(a), plain(b)
@@ -66,7 +106,8 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     if Kind.LIST in kinds:
         return pa.large_list(common_type(a.value_type, b.value_type))
     if all(pa.types.is_timestamp(type_) or pa.types.is_date(type_) for type_ in (a, b)):
-        return pa.timestamp("us", getattr(a, "tz", None) or getattr(b, "tz", None))
+        zones = {getattr(type_, "tz", None) for type_ in (a, b)} - {None}
+        return pa.timestamp("us", "UTC" if len(zones) > 1 else next(iter(zones), None))
     try:
         return pa.unify_schemas([pa.schema({"": a}), pa.schema({"": b})], promote_options="permissive").types[0]
     except pa.ArrowException:
@@ -74,8 +115,13 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
 
 
 def _common_number(a: pa.DataType, b: pa.DataType) -> pa.DataType:
-    def whole(type_: pa.DataType) -> bool:
-        return bool(pa.types.is_integer(type_) or pa.types.is_boolean(type_))
+    def fits_int64(type_: pa.DataType) -> bool:
+        return bool(pa.types.is_boolean(type_) or (pa.types.is_integer(type_) and type_ != pa.uint64()))
+
+    def is_whole(type_: pa.DataType) -> bool:
+        return bool(pa.types.is_integer(type_) or (pa.types.is_decimal(type_) and not type_.scale))
 
     # Long ids stay exact, in case the column is a category.
-    return pa.int64() if whole(a) and whole(b) and pa.uint64() not in (a, b) else pa.float64()
+    if fits_int64(a) and fits_int64(b):
+        return pa.int64()
+    return pa.decimal128(38, 0) if is_whole(a) and is_whole(b) else pa.float64()

@@ -1,5 +1,6 @@
 """A trained model: model.json, and prediction from it."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,18 +12,19 @@ from numpy.typing import NDArray
 from gddist.arrays import Floats
 from gddist.data.batch import Batch, batch_rows
 from gddist.data.block import INTERCEPT
+from gddist.data.compatibility import check_like_training
 from gddist.data.draft import Rows
 from gddist.data.encoding import Encoding
-from gddist.data.roles import check_kinds
 from gddist.errors import InvalidInput, nearest
 from gddist.model.links import mean_of
 from gddist.model.passes import Linear
-from gddist.notices import Counts
+from gddist.notices import Counts, DataWarning, counted
+from gddist.progress import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -122,15 +124,19 @@ class FittedModel:
 
     def predict(self, data: "pd.DataFrame | pa.Table") -> NDArray[Any]:
         """Each row's prediction: a mean, a probability, or for multinomial the likeliest label."""
-        found: NDArray[Any] = self.predict_table(data)["prediction"].to_numpy()
+        found: NDArray[Any] = self._predict_and_warn(data)["prediction"].to_numpy()
         return found
 
     def predict_table(self, data: "pd.DataFrame | pa.Table") -> pa.Table:
         """The columns that `gddist predict` writes."""
-        batches = _batches_in_memory(data, self.encoding)
-        return pa.concat_tables(
-            [self.output_schema().empty_table(), *(self.predictions(batch, Counts()) for batch in batches)]
-        )
+        return self._predict_and_warn(data)
+
+    def _predict_and_warn(self, data: "pd.DataFrame | pa.Table") -> pa.Table:
+        counts = Counts()
+        tables = [self.predictions(batch, counts) for batch in _batches_in_memory(data, self.encoding)]
+        for notice in counted(counts):
+            warnings.warn(printable(notice.message), DataWarning, stacklevel=3)
+        return pa.concat_tables([self.output_schema().empty_table(), *tables])
 
 
 def _batches_in_memory(data: Any, encoding: Encoding) -> Iterator[Batch]:
@@ -142,7 +148,13 @@ def _batches_in_memory(data: Any, encoding: Encoding) -> Iterator[Batch]:
     table = pa.table(
         columns if is_arrow else {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
     )
-    check_kinds(recipe, lambda name: (table.schema.field(name).type, "the table"), labelled=False)
+    check_like_training(
+        recipe,
+        encoding.vocabularies,
+        typed=lambda name: (table.schema.field(name).type, "the table"),
+        has_values=lambda name: table[name].null_count < len(table),
+        labelled=False,
+    )
     step = batch_rows(recipe.row_bytes)
     for first in range(0, len(data), step):
         yield Batch(table.slice(first, step), np.arange(first, min(first + step, len(data))))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gddist import limits
 from gddist.arrays import Floats, Mask
@@ -16,6 +15,7 @@ from gddist.model.losses import Loss
 from gddist.model.objective import MeanLoss, Rows
 from gddist.notices import Notice, plural
 from gddist.optim.factored import cholesky
+from gddist.shared_settings import one_blas_thread
 
 _ALIASED = 1e-12  # the share of a column's variance that the others leave unexplained
 _CLEAR = 1e-10  # no such share is below the least eigenvalue
@@ -69,7 +69,7 @@ def _null_space(gram: Floats) -> Floats:
         return unit[:, :0]
     import scipy.linalg  # slow to import, and most data is clear by now
 
-    with threadpool_limits(1, "blas"):  # SciPy brings a BLAS of its own
+    with one_blas_thread():  # SciPy brings a BLAS of its own
         factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(unit, tol=_ALIASED)
         combination = scipy.linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
     basis = np.empty((len(gram), len(gram) - rank))

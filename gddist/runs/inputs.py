@@ -2,22 +2,35 @@
 
 from collections.abc import Mapping
 
+from gddist.data.partitions import partitions_in
+from gddist.data.types import LogicalType
 from gddist.errors import InvalidInput, listing
 from gddist.paths import filesystem
-from gddist.runs.store import FORMAT, STATE, RunFolder, json_bytes
+from gddist.runs.damage import parsing
+from gddist.runs.store import FORMAT, INPUTS, RunFolder, json_bytes
 
-INPUTS = f"{STATE}/inputs.json"
+
+def inputs_json(versions: Mapping[str, str], partition_types: Mapping[str, LogicalType]) -> bytes:
+    return json_bytes({"format": FORMAT, "files": versions, "partition_types": partition_types})
 
 
-def inputs_json(versions: Mapping[str, str]) -> bytes:
-    return json_bytes({"format": FORMAT, "files": versions})
+def partition_types_of(folder: RunFolder) -> dict[str, LogicalType]:
+    """How the run reads its partition columns, if it has loaded its rows before."""
+    if not folder.has(INPUTS):
+        return {}
+    saved = folder.read_json(INPUTS, {"files": dict})
+    with parsing(f"{folder.url}/{INPUTS}"):
+        if saved["format"] == 1:
+            return {name: LogicalType.UNRECORDED for url in saved["files"] for name in partitions_in(url)}
+        return {name: LogicalType(type_) for name, type_ in saved["partition_types"].items()}
 
 
 def changed_inputs(folder: RunFolder, versions: Mapping[str, str]) -> str:
     """How `versions` differ from the run's own, in words. Empty if they don't."""
     if not folder.has(INPUTS):
         return ""
-    earlier = folder.read_json(INPUTS, {"files": dict})["files"]
+    saved = folder.read_json(INPUTS, {"files": dict})["files"]
+    earlier = {url: str(version).replace('"', "") for url, version in saved.items()}  # format 1 kept an ETag's quotes
     now = {url if url in earlier else _as_saved(url, earlier): version for url, version in versions.items()}
     changes = {
         "changed": [url for url, version in now.items() if earlier.get(url, version) != version],

@@ -17,11 +17,11 @@ from gddist.errors import GddistError, InvalidInput, StorageError
 from gddist.paths import filesystem, is_url, storage_errors
 from gddist.runs.damage import damaged, has_shape, parsing
 
-FORMAT = 1
+FORMAT = 2
 JOB, COSTS, MODEL, SUMMARY = "job.yaml", "costs.parquet", "model.json", "summary.json"
 COEFFICIENTS, REPORT, COMPARISON, LOG = "coefficients.csv", "report.html", "comparison.html", "log.txt"
 STATE = "_state"  # the underscore keeps readers of Parquet out
-CHECKPOINT = f"{STATE}/checkpoint.npz"
+CHECKPOINT, INPUTS = f"{STATE}/checkpoint.npz", f"{STATE}/inputs.json"
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 

@@ -24,7 +24,6 @@ from gddist.process import collecting_seldom
 from gddist.progress import Progress, printable
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
-from gddist.runs.inputs import INPUTS
 from gddist.runs.journal import Journal
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ class Driver:
         if (
             journal.attempt.number == 1
             and isinstance(reason, InvalidInput | Unreachable)
-            and not self._folder.has(INPUTS)
+            and not self._folder.has(store.INPUTS)
         ):
             journal.attempt.check()
             return self._folder.discard()  # a refused job is not a run

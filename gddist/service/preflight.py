@@ -12,7 +12,7 @@ from gddist.data.outline import outline
 from gddist.errors import GddistError, InvalidInput, Unreachable, listing
 from gddist.job.schema import Job
 from gddist.paths import filesystem, storage_errors
-from gddist.runs.inputs import check_inputs
+from gddist.runs.inputs import check_inputs, partition_types_of
 from gddist.runs.store import RunFolder
 from gddist.team import Alone, Team, Workspace
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) -> Iterator["Connection | None"]:
     """Gives the connection to the job's scheduler, if it has one."""
     if not job.cluster.address:
-        check_inputs(folder, versions_seen_here(job))
+        check_inputs(folder, versions_seen_here(job, folder))
         yield None
         return
     from gddist.cluster.connect import open_connection
@@ -34,14 +34,14 @@ def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) 
             _check_data(team, job)
             if detach:
                 _check_store(team, os.path.dirname(folder.url))
-            check_inputs(folder, outline(team, job).versions)
+            check_inputs(folder, outline(team, job, partition_types_of(folder)).versions)
         yield connection
 
 
-def versions_seen_here(job: Job) -> dict[str, str]:
+def versions_seen_here(job: Job, folder: RunFolder) -> dict[str, str]:
     """Of the job's input files, as this machine finds them."""
     with closing(Alone(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
-        return outline(here, job).versions
+        return outline(here, job, partition_types_of(folder)).versions
 
 
 def _check_data(team: Team, job: Job) -> None:

@@ -83,7 +83,7 @@ class Starter:
 
         returned = f"The finished run {folder.run_id} is returned as it is"
         try:
-            if changes := changed_inputs(folder, versions_seen_here(job)):
+            if changes := changed_inputs(folder, versions_seen_here(job, folder)):
                 self.warn(f"{returned}, but its input files have changed ({changes}). To train on them, use a new id.")
         except GddistError as error:
             self.warn(f"{returned}, but its input files may have changed. {' '.join(error.lines)}")

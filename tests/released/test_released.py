@@ -115,10 +115,7 @@ def test_models_predict_partitioned_folders(frozen, command, tmp_path):
 
 
 @each("finished", lambda answers: answers["scored"] in SUBFOLDERS)
-def test_a_model_predicts_one_partition(frozen, name, answers, command, tmp_path, request):
-    if name == "dept-text":
-        reason = "dept=01 on its own is read as the integer 1, which the model never saw"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_a_model_predicts_one_partition(frozen, name, answers, command, tmp_path):
     partition = frozen.data / answers["scored"] / SUBFOLDERS[answers["scored"]]
     command("predict", frozen.store / name, partition, "--output", tmp_path / "scores")
     rows = pq.read_metadata(partition / "part-0.parquet").num_rows
