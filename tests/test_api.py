@@ -64,3 +64,25 @@ def test_version_examples_and_completion(command):
     assert {"init", "submit", "list", "resume", "predict"} < set(names)
     for name in names:
         assert f"Example: gddist {name}" in command(name, "--help").stdout
+
+
+def test_overlapping_calls_leave_the_process_as_it_was(folder, tmp_path):
+    jobs = [job(str(folder(table())), "squared", str(tmp_path / "runs"), workers=n) for n in (None, 1, None, 1)]
+    (tmp_path / "script.py").write_text(f"""
+import copy, logging, os, __main__, dask, distributed, gddist, numpy, threadpoolctl
+from concurrent.futures import ThreadPoolExecutor
+
+def state():
+    threads = [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]]
+    levels = [handler.level for handler in logging.getLogger("distributed").handlers]
+    return copy.deepcopy(dask.config.config), threads, levels, __main__.__file__, dict(os.environ)
+
+threadpoolctl.threadpool_limits(2, "blas")
+before = state()
+with ThreadPoolExecutor(4) as pool:
+    assert all(run.summary["verdict"] == "converged" for run in pool.map(gddist.submit, {jobs!r}))
+for was, now in zip(before, state()):
+    assert was == now, [item for item in now.items() if item not in was.items()] if isinstance(now, dict) else now
+""")
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

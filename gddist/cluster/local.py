@@ -1,7 +1,9 @@
 """Starts a LocalCluster that only this user can reach."""
 
 import logging
+import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +11,13 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import LocalCluster, Worker
+from distributed import LocalCluster, Nanny, Worker
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from gddist.job.schema import Cluster
 from gddist.job.values import byte_count
+from gddist.shared_settings import SharedSetting
 
 _LOOPBACK = "127.0.0.1"
 _SAFE_SHARE = 0.75  # of the machine's or the container's memory
@@ -30,6 +34,7 @@ _LOCAL_SETTINGS = {
     # Dask's default makes malloc hand every freed buffer back to the system, to be faulted in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
 }
+_starting = threading.Lock()
 
 
 class _EmbeddedWorker(Worker):
@@ -40,10 +45,21 @@ class _EmbeddedWorker(Worker):
         super().__init__(*args, **options)
 
 
+class _Nanny(Nanny):
+    """Leaves this process as it was, when it starts a worker and when it replaces one that died."""
+
+    async def instantiate(self) -> Any:
+        with _main_module_hidden(), _environment_kept():
+            return await super().instantiate()
+
+
 @contextmanager
 def local_cluster(settings: Cluster) -> Iterator[LocalCluster]:
-    with dask.config.set(_LOCAL_SETTINGS), _started(settings) as cluster:
-        yield cluster
+    with _dask_logs_silenced():
+        with _starting, dask.config.set(_LOCAL_SETTINGS):  # its servers read them as they start
+            cluster = _started(settings)
+        with cluster:
+            yield cluster
 
 
 def _started(settings: Cluster) -> LocalCluster:
@@ -51,8 +67,8 @@ def _started(settings: Cluster) -> LocalCluster:
     options: dict[str, Any] = {"processes": False, "protocol": "inproc://", "worker_class": _EmbeddedWorker}
     if settings.workers:
         options = {"processes": True, "protocol": "tls://", "host": _LOOPBACK, "security": True}
-        options["preload"] = ["gddist.process"]
-    with _main_module_hidden(), warnings.catch_warnings():
+        options |= {"preload": ["gddist.process"], "worker_class": _Nanny}
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't detect a suitable IP")  # Dask looks for a route that it won't use
         return LocalCluster(
             n_workers=workers,
@@ -65,6 +81,31 @@ def _started(settings: Cluster) -> LocalCluster:
         )
 
 
+@SharedSetting
+@contextmanager
+def _dask_logs_silenced() -> Iterator[None]:
+    """Dask logs a traceback for each fault, which gddist mends or reports in its own words."""
+    with silence_logging_cmgr(logging.CRITICAL):
+        yield
+
+
+@SharedSetting
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """A nanny sets variables in its own process for the worker to inherit."""
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"]
+    earlier = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in earlier.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@SharedSetting
 @contextmanager
 def _main_module_hidden() -> Iterator[None]:
     """A spawned worker runs the main script again, unless it can't tell which that is. It needs nothing from it."""
