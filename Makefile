@@ -15,12 +15,13 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/has-peers
 	$(BIN)/python -m benchmarks $(CASES)
 
 faults: $(VENV)/has-test
-	FAULTS=72 $(BIN)/pytest tests/test_faults.py
+	FAULTS=72 $(BIN)/pytest tests/execution/test_faults.py
 
 docs: $(VENV)/has-gddist
 	$(BIN)/python docs/make_job_file.py

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 
 import gddist
 from benchmarks.peers import Table
-from gddist.cluster.connect import connect, open_connection
-from gddist.data import dataset
-from gddist.data.holding import over_blocks
+from gddist.engine import loading
+from gddist.engine.block_cache import over_blocks
+from gddist.engine.coordinates import Coordinates
+from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.execution.connect import connect, open_connection
 from gddist.job.load import load_job
-from gddist.model.coordinates import Coordinates
-from gddist.model.objective import MeanLoss, Rows
 
 
 def in_turns(works, turns):
@@ -37,10 +37,10 @@ def show(case, seconds):
 @contextmanager
 def loaded(settings):
     job = load_job(settings)
-    with connect(job.cluster) as team:
-        rows = Rows(team, dataset.load(team, job, dataset.plan(team, job)))
-        objective = MeanLoss(rows, Coordinates(rows.dataset, job.model), job.model.objective_loss)
-        yield team, objective, np.random.default_rng(0).normal(0, 0.1, len(objective.mean_squares))
+    with connect(job.cluster) as executor:
+        rows = TrainingData(executor, loading.load(executor, job, loading.plan(executor, job)))
+        objective = MeanLoss(rows, Coordinates(rows.dataset, job.model), job.model.family)
+        yield executor, objective, np.random.default_rng(0).normal(0, 0.1, len(objective.mean_squares))
 
 
 def _read(workspace):
@@ -57,16 +57,16 @@ def one_pass(bench):
     job = bench.job("tall", {"loss": "logistic"})
     table, peer = Table(job), LinearModelLoss(HalfBinomialLoss(), fit_intercept=True)
     y = table.y.astype(np.float32)
-    with loaded(job) as (team, objective, theta):
+    with loaded(job) as (executor, objective, theta):
         point = np.roll(theta, -1).astype(np.float32)
 
         def theirs():
-            return peer.loss_gradient(point, table.x, y, n_threads=sum(team.threads))[0]
+            return peer.loss_gradient(point, table.x, y, n_threads=sum(executor.threads))[0]
 
         np.testing.assert_allclose(theirs(), objective.measure([(theta, 0.0)])[0].loss, rtol=1e-3)
         peer_seconds = in_turns({"scikit-learn": theirs}, 10)
         with threadpool_limits(1):
-            ours = {"gddist": lambda: objective.measure([(theta, 0.0)]), "plain read": lambda: team.each(_read)}
+            ours = {"gddist": lambda: objective.measure([(theta, 0.0)]), "plain read": lambda: executor.each(_read)}
             show("pass", in_turns(ours, 30) | peer_seconds)
     seconds = {}
     for name, data in (("few_levels", {}), ("many_levels", {"hash": {f"c{j}": 1 << 19 for j in range(4)}})):

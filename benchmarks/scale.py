@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from benchmarks.echo import echo
 from benchmarks.inner import in_turns
 from benchmarks.processes import FITS, timed
-from gddist.cluster.connect import connect
-from gddist.cluster.host import Call, branches
-from gddist.job.schema import Cluster
+from gddist.execution.connect import connect
+from gddist.execution.dask.actor import Call, branches
+from gddist.options.sections import Cluster
 
 LOGISTIC = {"loss": "logistic"}
 _NETWORK_BYTES_PER_SECOND = 10e9 / 8
@@ -65,11 +65,11 @@ def cluster(bench):
     """An iteration with no rows in it: the coefficients go out, and as many sums come back."""
     per_message = {}
     for workers in (2, 8, 32):
-        with connect(Cluster(workers=workers, threads=1, memory="2GB")) as team:
+        with connect(Cluster(workers=workers, threads=1, memory="2GB")) as executor:
             for size in (100, 10_000, 1_000_000):
                 theta, turns, used = np.ones(size), 10 if size > 10_000 else 200, time.process_time()
-                np.testing.assert_array_equal(team.total(echo, theta), workers)
-                seconds = in_turns({"": lambda team=team, theta=theta: team.total(echo, theta)}, turns)[""]
+                np.testing.assert_array_equal(executor.total(echo, theta), workers)
+                seconds = in_turns({"": lambda executor=executor, theta=theta: executor.total(echo, theta)}, turns)[""]
                 used = (time.process_time() - used) / (turns + 2)
                 per_message.setdefault(size, seconds / workers * min(workers, os.cpu_count()))
                 what = f"{workers} workers, {size:,} coefficients"
@@ -88,7 +88,7 @@ def cluster(bench):
 def floors(bench):
     """Importing the libraries, decoding the files a column at a time on every core, and one read for each pass."""
     libraries = "import distributed, numba, pyarrow.parquet, pyarrow.compute, pydantic, typer"
-    importing = [sys.executable, "-c", f"from gddist.process import as_command\nwith as_command(): {libraries}"]
+    importing = [sys.executable, "-c", f"from gddist.service.process import as_command\nwith as_command(): {libraries}"]
     imports = statistics.median(timed(importing)[0] for _ in range(3 * bench.repeats))
     _, per_byte = _plain_reads()
 

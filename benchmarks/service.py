@@ -13,8 +13,8 @@ import psutil
 
 import gddist
 from benchmarks.processes import GDDIST, race, show
-from gddist.recorder import Recorder
 from gddist.runs.journal import Journal
+from gddist.service.recorder import Recorder
 from tests.services import Servers, eventually
 
 LOGISTIC = {"loss": "logistic"}

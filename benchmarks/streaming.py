@@ -19,10 +19,10 @@ from benchmarks.processes import timed
 LOGISTIC, SMALL_MEMORY = {"loss": "logistic"}, {"memory": "800MB"}
 _CACHED_ROWS = 1_000_000
 _TIME_TO_MODEL = """
-import sys, time, gddist, gddist.process, gddist.progress
+import sys, time, gddist, gddist.service.process, gddist.progress
 class Clock(gddist.progress.Progress):
     def iteration(self, *_): self.last = time.time()
-with gddist.process.as_command():
+with gddist.service.process.as_command():
     print(gddist.submit(sys.argv[1], progress=(clock := Clock())).summary["cost"], time.time() - clock.last)
 """
 

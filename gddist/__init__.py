@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gddist.errors import GddistError, InvalidInput
-from gddist.notices import DataWarning
+from gddist.core.errors import GddistError, InvalidInput
+from gddist.core.notices import DataWarning
 
 if TYPE_CHECKING:
     from gddist.api import resume, submit

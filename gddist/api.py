@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gddist.errors import InvalidInput
+from gddist.core.errors import InvalidInput
 from gddist.job.load import JobSource, load_job
 from gddist.progress import Progress
 from gddist.runs.run import Run
@@ -65,7 +65,7 @@ def _starter(
     starter = Starter(progress or Progress(), warn, detach, require_converged)
     if client is None:
         return starter, list(overrides)
-    from gddist.cluster.connect import Access
+    from gddist.execution.connect import Access
 
     if not client.scheduler:
         raise InvalidInput("The client is closed. Give a live one.")

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 
-from gddist.notices import Notice
+from gddist.core.messages import printable
+from gddist.core.notices import Notice
 
 _MOST_NOTICES = 30
 _LONGEST_SILENCE = 30.0
@@ -46,11 +47,6 @@ class LineProgress(Progress):
         if seconds >= self._due:
             self._due = seconds + min(max(seconds / 2, 1.0), _LONGEST_SILENCE)
             self.event(f"{iteration_text(candidate, iteration, cost, validation_cost)}  {seconds:.1f}s")
-
-
-def printable(text: str) -> str:
-    """Names come from the data, and must not steer the terminal or forge a log line."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def iteration_text(candidate: int, iteration: int, cost: float, validation_cost: float) -> str:

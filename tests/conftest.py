@@ -9,8 +9,8 @@ from samples import job, write
 from services import BIN
 
 import gddist
-from gddist import scoring
-from gddist.job.schema import Cluster
+from gddist.options.sections import Cluster
+from gddist.service import scoring
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for variable in ("DASK_SCHEDULER_ADDRESS", "GDDIST_STORE"):

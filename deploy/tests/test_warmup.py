@@ -4,8 +4,8 @@ import pkgutil
 from numba.core.dispatcher import Dispatcher
 
 import gddist
-from gddist.data.block import Kinds
-from gddist.model.losses import FAMILIES
+from gddist.design.block import Kinds
+from gddist.families.registry import FAMILIES
 
 
 def test_the_image_holds_every_kernel_and_loss(image):

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from gddist import limits
 from gddist.authoring.sample import Values
-from gddist.data.types import Kind
-from gddist.errors import InvalidInput
+from gddist.core import limits
+from gddist.core.errors import InvalidInput
 from gddist.job.yaml_text import inline
+from gddist.sources.types import Kind
 
 _ID_WORDS = {"id", "uuid", "guid"}  # these mean an id even where its values repeat
 _ID_ENDINGS = {"key", "pk", "rowid", "idx", "index", "unnamed", "row", "no", "nr", "number"}
@@ -19,7 +19,7 @@ _SKEWED, _VERY_SKEWED, _MANY_ZEROS, _LARGEST_COUNT = 0.1, 1.0, 0.2, 1000
 
 
 @dataclass(frozen=True)
-class Advice:
+class ColumnAdvice:
     """On one column."""
 
     use: bool = True
@@ -75,29 +75,33 @@ def _label(text: str, kind: Kind) -> str:
     return text if kind is Kind.NUMBER else inline(text[:60])
 
 
-def advise(name: str, kind: Kind, categorical: bool, values: Values, rows: int) -> Advice:
+def advise(name: str, kind: Kind, categorical: bool, values: Values, rows: int) -> ColumnAdvice:
     """For a column of numbers or text, in a table of so many `rows`."""
     if values.flaw:
-        return Advice(False, values.flaw)
+        return ColumnAdvice(False, values.flaw)
     if kind is Kind.TEXT and values.numerals and values.distinct > _MANY_VALUES and not _says(name, _CODE_WORDS):
-        return Advice(False, "an id, or numbers stored as text")
+        return ColumnAdvice(False, "an id, or numbers stored as text")
     if _is_id(name, kind, values, rows):
-        return Advice(False, "looks like an id")
+        return ColumnAdvice(False, "looks like an id")
     reference = _says(name, _ID_WORDS) and (values.whole or kind is Kind.TEXT)
     if reference and values.distinct > _MANY_VALUES:
-        return Advice(False, f"looks like an id, with {values.distinct:,} values; to use it, name it in data.hash too")
+        return ColumnAdvice(
+            False, f"looks like an id, with {values.distinct:,} values; to use it, name it in data.hash too"
+        )
     if categorical or kind is Kind.TEXT:
         if values.distinct > _MANY_LEVELS:
-            return Advice(False, f"{values.distinct:,} levels; to use it, name it in data.hash too")
-        return Advice(note=f"{values.distinct:,} levels" if values.distinct > _FEW_VALUES else "")
+            return ColumnAdvice(False, f"{values.distinct:,} levels; to use it, name it in data.hash too")
+        return ColumnAdvice(note=f"{values.distinct:,} levels" if values.distinct > _FEW_VALUES else "")
     if _says(name, {"exposure"}):
-        return Advice(note="if this is the time at risk of a count or an amount, move it to data.exposure", doubt=True)
+        return ColumnAdvice(
+            note="if this is the time at risk of a count or an amount, move it to data.exposure", doubt=True
+        )
     few = values.distinct <= min(_FEW_VALUES, values.count / 5)
     if values.whole and values.distinct > 2 and (few or _says(name, _CODE_WORDS)):
-        return Advice(
+        return ColumnAdvice(
             note=f"{values.distinct:,} whole numbers; if they are codes, list it in categorical", doubt=True, codes=True
         )
-    return Advice()
+    return ColumnAdvice()
 
 
 def _nearly_all_distinct(values: Values) -> bool:

@@ -1,15 +1,15 @@
-"""A draft as a commented job file. Whatever comes from the data goes through `inline`, in comments too."""
+"""A suggestion as a commented job file. Whatever comes from the data goes through `inline`, in comments too."""
 
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gddist.authoring.draft import Draft
-from gddist.errors import InvalidInput
-from gddist.job.schema import Cluster
+from gddist.authoring.suggestion import SuggestedJob
+from gddist.core.errors import InvalidInput
+from gddist.core.messages import plural
+from gddist.core.paths import absolute, is_url
 from gddist.job.yaml_text import inline
-from gddist.notices import plural
-from gddist.paths import absolute, is_url
+from gddist.options.sections import Cluster
 
 _MOST_LISTED = 200
 _NOTE_COLUMN = 28
@@ -29,20 +29,21 @@ def seen_from(folder: Path, path: str) -> str:
     return f"./{relative}" if relative.startswith("~") else relative
 
 
-def job_text(draft: Draft, paths: Sequence[str], cluster: Cluster) -> str:
+def job_text(suggestion: SuggestedJob, paths: Sequence[str], cluster: Cluster) -> str:
     path = ", ".join(map(inline, paths))
-    basis = "a sample of the " * draft.sampled + plural(draft.rows, "row")
+    basis = "a sample of the " * suggestion.sampled + plural(suggestion.rows, "row")
     lines = [
         f"# Drafted by gddist init, from {basis}. Leave out any feature that is not known before the target.",
         "data:",
         f"  path: {path if len(paths) == 1 else f'[{path}]'}",
-        f"  target: {inline(draft.target)}",
-        *_features(draft),
+        f"  target: {inline(suggestion.target)}",
+        *_features(suggestion),
         _noted(
-            f"  {'' if draft.validate else '# '}validation: 0.1", "the share of rows held out, to measure the model"
+            f"  {'' if suggestion.validate else '# '}validation: 0.1",
+            "the share of rows held out, to measure the model",
         ),
         "model:",
-        _noted(f"  loss: {draft.loss}", draft.reason),
+        _noted(f"  loss: {suggestion.loss}", suggestion.reason),
         _noted("  # l2: [1e-6, 1e-4, 1e-2]", "penalties to try; the validation rows choose one"),
     ]
     if settings := cluster.model_dump(exclude_none=True):
@@ -51,8 +52,8 @@ def job_text(draft: Draft, paths: Sequence[str], cluster: Cluster) -> str:
     return "\n".join([*lines, ""])
 
 
-def _features(draft: Draft) -> Iterator[str]:
-    columns = draft.columns
+def _features(suggestion: SuggestedJob) -> Iterator[str]:
+    columns = suggestion.columns
     used = sum(advice.use for advice in columns.values())
     if used > _MOST_LISTED and "" not in columns:  # a nameless column can't be excluded
         yield _noted("  exclude:", f"the other {used:,} columns are the features")

@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from gddist.job import schema, values
-from gddist.model.losses import FAMILIES
+from gddist.families.registry import FAMILIES
+from gddist.job.schema import Job
+from gddist.options import sections, values
 
 Json = dict[str, Any]
 
-_DRAFT = "http://json-schema.org/draft-07/schema#"  # the one that every editor reads
+_DRAFT = "http://json-sections.org/draft-07/schema#"  # the one that every editor reads
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 # In quotes, or from a YAML 1.1 reader, to which 1e-3 is text.
 _NUMERAL = r"^\s*[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
@@ -58,8 +59,8 @@ _INPUTS: dict[Callable[..., Any], Callable[[Json], Json]] = {
     values.fitting_operand: _with_list_operand,
     values.duration: lambda _: _amount(values.SECONDS),
     values.memory: lambda _: _amount(values.BYTES),
-    schema.known_loss: lambda _: _keywords({"enum": list(FAMILIES)}),
-    schema.Model.yes_or_no: lambda tidy: _either(_keywords(tidy), _words(_YES_OR_NO), _ONE_OR_ZERO),
+    sections.known_loss: lambda _: _keywords({"enum": list(FAMILIES)}),
+    sections.Model.yes_or_no: lambda tidy: _either(_keywords(tidy), _words(_YES_OR_NO), _ONE_OR_ZERO),
 }
 
 
@@ -110,10 +111,10 @@ class _AsTyped(GenerateJsonSchema):
 
 
 def job_schema() -> Json:
-    found = schema.Job.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_AsTyped)
-    sections = found.pop("$defs")
-    long_form = sections["Validation"]
+    found = Job.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_AsTyped)
+    definitions = found.pop("$defs")
+    long_form = definitions["Validation"]
     fraction, *_ = long_form["properties"]["fraction"]["anyOf"]
     path, paths, _ = long_form["properties"]["path"]["anyOf"]
-    sections["Validation"] = _either(long_form, fraction, path | {"type": "string"}, paths)
-    return {"$schema": _DRAFT, **found, "title": "gddist job", "definitions": sections}
+    definitions["Validation"] = _either(long_form, fraction, path | {"type": "string"}, paths)
+    return {"$schema": _DRAFT, **found, "title": "gddist job", "definitions": definitions}

@@ -6,23 +6,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from gddist.cluster.connect import connect
-from gddist.data import dataset
-from gddist.data.catalog import Catalog
-from gddist.data.recipe import Recipe, Term
-from gddist.data.shards import cut_shards
-from gddist.data.types import VECTORS, kind_of, plain
-from gddist.errors import InvalidInput
+from gddist.core.errors import InvalidInput
+from gddist.design.design import Design, Term
+from gddist.engine import loading
+from gddist.execution.connect import connect
+from gddist.execution.executor import Workspace
 from gddist.job.schema import Job
 from gddist.runs.run import Run
-from gddist.team import Workspace
+from gddist.sources.parquet.catalog import Catalog
+from gddist.sources.parquet.shards import cut_shards
+from gddist.sources.types import VECTORS, kind_of, plain
 
 
 def describe_plan(job: Job) -> dict[str, Any]:
     if job.optimizer.init not in ("zeros", "random"):
         Run.open(job.optimizer.init, job.output).check_model()
-    with connect(job.cluster) as team:
-        plan, threads, memory = dataset.plan(team, job), team.threads, team.each(_memory_limit)
+    with connect(job.cluster) as executor:
+        plan, threads, memory = loading.plan(executor, job), executor.threads, executor.each(_memory_limit)
     catalogs = [catalog for catalog in (plan.catalog, plan.validation_catalog) if catalog]
     cut_for = 1 if job.optimizer.method == "sgd" else sum(threads)  # sgd's shards don't depend on the workers
     roles = _roles(job, plan)
@@ -37,11 +37,11 @@ def describe_plan(job: Job) -> dict[str, Any]:
             {"name": name, "type": _type(plan.catalog, name), "roles": roles[name]} for name in plan.catalog.columns
         ],
         "features": plan.features,
-        "shards": sum(len(cut_shards(catalog, plan.recipe.row_bytes, cut_for)) for catalog in catalogs),
+        "shards": sum(len(cut_shards(catalog, plan.design.row_bytes, cut_for)) for catalog in catalogs),
         "workers": len(threads),
         "threads": sum(threads),
         "memory": {
-            "rows": sum(catalog.rows for catalog in catalogs) * _row_bytes(plan.recipe, plan.catalog),
+            "rows": sum(catalog.rows for catalog in catalogs) * _row_bytes(plan.design, plan.catalog),
             "limit": sum(memory),
         },
         "notices": [asdict(notice) for notice in plan.notices],
@@ -57,7 +57,7 @@ def _size(catalog: Catalog) -> dict[str, int]:
     return {"rows": catalog.rows, "files": len(files), "file_bytes": sum(footer.file.size for footer in files)}
 
 
-def _validation(job: Job, plan: dataset.Plan) -> dict[str, Any] | None:
+def _validation(job: Job, plan: loading.DataPlan) -> dict[str, Any] | None:
     if not job.data.validation:
         return None
     size = _size(plan.validation_catalog) if plan.validation_catalog else {}
@@ -74,11 +74,11 @@ def _type(catalog: Catalog, name: str) -> str:
     )
 
 
-def _roles(job: Job, plan: dataset.Plan) -> dict[str, list[str]]:
+def _roles(job: Job, plan: loading.DataPlan) -> dict[str, list[str]]:
     data, roles = job.data, defaultdict[str, list[str]](list)
     for role in ("target", "weight", "offset", "exposure"):
         roles[getattr(data, role)].append(role)
-    for term in plan.recipe.terms:
+    for term in plan.design.terms:
         first, *second = term.columns
         if second:
             for name, other in {first: second[0], second[0]: first}.items():
@@ -103,8 +103,8 @@ def _feature_role(job: Job, term: Term) -> str:
     return f"category, hashed to {buckets:,}" if (buckets := term.factors[0].buckets) else "category"
 
 
-def _row_bytes(recipe: Recipe, catalog: Catalog) -> int:
-    """`Recipe.row_bytes` takes every number for a float32. An integer counts as one here: most fit."""
+def _row_bytes(design: Design, catalog: Catalog) -> int:
+    """`Design.row_bytes` takes every number for a float32. An integer counts as one here: most fit."""
 
     def term_bytes(term: Term) -> int:
         if term.factors:
@@ -117,5 +117,5 @@ def _row_bytes(recipe: Recipe, catalog: Catalog) -> int:
         narrow = pa.types.is_integer(type_) or type_ in (pa.bool_(), pa.float16(), pa.float32())
         return term.width * (4 if narrow and len(term.columns) == 1 else 8)
 
-    beside = 1 + bool(recipe.weight) + bool(recipe.offset or recipe.exposure)  # the target is always there
-    return 8 * beside + sum(map(term_bytes, recipe.terms))
+    beside = 1 + bool(design.weight) + bool(design.offset or design.exposure)  # the target is always there
+    return 8 * beside + sum(map(term_bytes, design.terms))

@@ -7,8 +7,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from gddist.core.messages import plural
 from gddist.job.yaml_text import inline
-from gddist.notices import plural
 
 _MOST_COLUMNS, _WIDEST_NAME = 40, 40
 

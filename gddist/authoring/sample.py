@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gddist.data.catalog import Catalog
-from gddist.data.numbers import Vectors, doubles
-from gddist.data.reader import Reader
-from gddist.data.scan import batches_of
-from gddist.data.shards import Shard, leading_pieces
-from gddist.data.text import TEXT, as_text
-from gddist.data.types import Kind, kind_of, plain
-from gddist.team import Team, Workspace
+from gddist.execution.executor import Executor, Workspace
+from gddist.sources.numbers import Vectors, doubles
+from gddist.sources.parquet.catalog import Catalog
+from gddist.sources.parquet.reader import Reader
+from gddist.sources.parquet.shards import Shard, leading_pieces
+from gddist.sources.scan import batches_of
+from gddist.sources.text import TEXT, as_text
+from gddist.sources.types import Kind, kind_of, plain
 
 Summary = TypeVar("Summary")
 
@@ -89,7 +89,7 @@ def vector_flaw(column: pa.Array) -> str:
 
 
 def look(
-    team: Team, catalog: Catalog, names: Sequence[str], rows: int, summarise: Callable[[pa.Array], Summary]
+    executor: Executor, catalog: Catalog, names: Sequence[str], rows: int, summarise: Callable[[pa.Array], Summary]
 ) -> tuple[dict[str, Summary], int]:
     """Each column's summary, from up to about `rows` rows. Also how many were read."""
     if not names:
@@ -97,7 +97,7 @@ def look(
     shard = Shard(0, tuple(leading_pieces(catalog, rows)))
     reader = Reader.of(catalog, names, (), _VALUE_BYTES * len(names))
     reader = replace(reader, batch_rows=min(reader.batch_rows, max(piece.rows for piece in shard.pieces)))
-    return team.assign(_summaries, [shard], reader, summarise)[0], shard.rows
+    return executor.assign(_summaries, [shard], reader, summarise)[0], shard.rows
 
 
 def _summaries(

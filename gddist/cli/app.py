@@ -7,8 +7,8 @@ import typer
 
 from gddist.cli import authoring, managing, running, scoring
 from gddist.cli.terminal import show_error
-from gddist.errors import CANCELLED_STATUS, GddistError
-from gddist.process import as_command
+from gddist.core.errors import CANCELLED_STATUS, GddistError
+from gddist.service.process import as_command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 

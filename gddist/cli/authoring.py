@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from gddist.cli.options import AsJson, DataPaths, JobFile, JobStore, Overrides
-from gddist.progress import printable
+from gddist.core.messages import printable
 
 
 def init(
@@ -23,16 +23,15 @@ def init(
 ) -> None:
     """Write a first job file for a table."""
     from gddist.authoring.init import write_job
-    from gddist.errors import listing
-    from gddist.notices import plural
+    from gddist.core.messages import listing, plural
 
     output = os.path.expanduser(output)
-    draft = write_job(data, target, output, settings or (), overwrite)
-    left_out = [name for name, advice in draft.columns.items() if not advice.use]
-    doubts = listing(name for name, advice in draft.columns.items() if advice.doubt)
+    suggestion = write_job(data, target, output, settings or (), overwrite)
+    left_out = [name for name, advice in suggestion.columns.items() if not advice.use]
+    doubts = listing(name for name, advice in suggestion.columns.items() if advice.doubt)
     facts = {
-        "wrote": f"{output}, with {plural(len(draft.columns) - len(left_out), 'feature')}",
-        "loss": f"{draft.loss} ({draft.reason})",
+        "wrote": f"{output}, with {plural(len(suggestion.columns) - len(left_out), 'feature')}",
+        "loss": f"{suggestion.loss} ({suggestion.reason})",
         "left out": listing(left_out),
         "check": doubts and f"{doubts}: see the comments in the file",
         "next": shlex.join(["gddist", "submit", f"./{output}" if output.startswith("-") else output]),

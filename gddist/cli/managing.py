@@ -7,13 +7,13 @@ import typer
 from gddist.cli import terminal
 from gddist.cli.options import AsJson, RequireConverged, RunName, Store
 from gddist.cli.running import finish
-from gddist.errors import StorageError
-from gddist.progress import printable
+from gddist.core.errors import StorageError
+from gddist.core.messages import printable
 
 
 def list_(store: Store = None, as_json: AsJson = False) -> None:
     """List the runs in the store, the newest last."""
-    from gddist.paths import default_store
+    from gddist.core.paths import default_store
     from gddist.runs.index import read_store
 
     runs, unreadable = read_store(store)

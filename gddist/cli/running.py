@@ -8,7 +8,7 @@ import typer
 
 from gddist.cli import terminal
 from gddist.cli.options import AsJson, JobFile, JobStore, Overrides, RequireConverged, Store
-from gddist.errors import GddistError, InvalidInput
+from gddist.core.errors import GddistError, InvalidInput
 from gddist.progress import Progress
 
 if TYPE_CHECKING:

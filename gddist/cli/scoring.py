@@ -6,11 +6,11 @@ import typer
 
 from gddist.cli.options import AsJson, DataPaths, RunName, Store
 from gddist.cli.terminal import metrics_text, show
-from gddist.progress import printable
+from gddist.core.messages import printable
 
 if TYPE_CHECKING:
-    from gddist.job.schema import Cluster
     from gddist.model.fitted import FittedModel
+    from gddist.options.sections import Cluster
 
 ClusterSettings = Annotated[
     list[str] | None,
@@ -32,7 +32,8 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in the input's order."""
     inputs = _scoring_inputs(run, store, data, settings)
-    from gddist import paths, scoring
+    from gddist.core import paths
+    from gddist.service import scoring
 
     result = scoring.predict(*inputs, paths.absolute(output), keep or (), overwrite)
     meaning = f". Each prediction is the probability that {result['positive']}" if result["positive"] else ""
@@ -51,8 +52,8 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows."""
     inputs = _scoring_inputs(run, store, data, settings)
-    from gddist import scoring
     from gddist.job.load import parse_filter
+    from gddist.service import scoring
 
     result = scoring.evaluate(*inputs, None if conditions is None else parse_filter(conditions))
     _show_scored(result, metrics_text(result, "\n"), as_json)
@@ -61,8 +62,8 @@ def evaluate(
 def _scoring_inputs(
     run: str, store: str | None, data: list[str], settings: list[str] | None
 ) -> tuple["FittedModel", list[str], "Cluster"]:
+    from gddist.core.paths import absolute
     from gddist.job.load import load_cluster
-    from gddist.paths import absolute
     from gddist.runs.run import Run
 
     cluster = load_cluster(settings or ())

@@ -9,10 +9,10 @@ from typing import Any
 
 import typer
 
-from gddist.errors import GddistError
+from gddist.core.errors import GddistError
+from gddist.core.messages import plural, printable
 from gddist.job.overrides import next_command
-from gddist.notices import plural
-from gddist.progress import LineProgress, Progress, printable
+from gddist.progress import LineProgress, Progress
 
 _COLOURS = {"converged": "green", "early_stopped": "green", "diverged": "red", "failed": "red", "lost": "red"}
 _COLUMNS = ("run_id", "name", "state", "verdict", "iterations", "cost", "started")

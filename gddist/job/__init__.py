@@ -1,1 +1,1 @@
-"""The job file: its schema, and reading it."""
+"""The job file: reading it, and opening the data that it names."""

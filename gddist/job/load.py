@@ -8,27 +8,30 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from gddist import limits
-from gddist.errors import InvalidInput, listing, nearest
-from gddist.job import rules, schema, yaml_text
-from gddist.job.values import Filter
+from gddist.core import limits
+from gddist.core.errors import InvalidInput
+from gddist.core.messages import listing, nearest
+from gddist.core.paths import absolute, default_store
+from gddist.job import yaml_text
+from gddist.job.schema import Job
 from gddist.job.yaml_text import Document, Key
-from gddist.paths import absolute, default_store
+from gddist.options import rules, sections
+from gddist.options.values import Filter
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_SECTIONS: dict[Key, type[schema.Section]] = {
-    (): schema.Job,
-    ("data",): schema.Data,
-    ("data", "validation"): schema.Validation,
-    ("model",): schema.Model,
-    ("optimizer",): schema.Optimizer,
-    ("stop",): schema.Stop,
-    ("cluster",): schema.Cluster,
+_SECTIONS: dict[Key, type[sections.Section]] = {
+    (): Job,
+    ("data",): sections.Data,
+    ("data", "validation"): sections.Validation,
+    ("model",): sections.Model,
+    ("optimizer",): sections.Optimizer,
+    ("stop",): sections.Stop,
+    ("cluster",): sections.Cluster,
 }
 
 
-def load_job(source: JobSource, overrides: Sequence[str] = (), store: str | None = None) -> schema.Job:
+def load_job(source: JobSource, overrides: Sequence[str] = (), store: str | None = None) -> Job:
     """`overrides` are KEY=VALUE texts. `store` takes the place of the job's `output`."""
     if isinstance(source, Mapping):
         document, folder = Document("the job", _plain(source)), Path.cwd()
@@ -46,7 +49,7 @@ def load_job(source: JobSource, overrides: Sequence[str] = (), store: str | None
         return f"{document.source}, line {lines[-1]}" if lines else document.source
 
     try:
-        job = schema.Job.model_validate(document.value)
+        job = Job.model_validate(document.value)
     except ValidationError as error:
         raise _refusal([_explain(detail) for detail in _root_causes(error)], place) from None
     job = _located(job, lambda *key: Path.cwd() if is_overridden(key) else folder, store)
@@ -55,7 +58,7 @@ def load_job(source: JobSource, overrides: Sequence[str] = (), store: str | None
     return rules.with_defaults(job)
 
 
-def load_cluster(overrides: Sequence[str]) -> schema.Cluster:
+def load_cluster(overrides: Sequence[str]) -> sections.Cluster:
     """For the commands that take no job."""
     if others := [text for text in overrides if not text.startswith("cluster.")]:
         raise InvalidInput(f"--set {others[0]}: only the cluster's settings apply here, such as cluster.workers=4.")
@@ -111,7 +114,7 @@ def _override(settings: dict[str, Any], text: str) -> Key:
     return key
 
 
-def _located(job: schema.Job, base: Callable[..., Path], store: str | None) -> schema.Job:
+def _located(job: Job, base: Callable[..., Path], store: str | None) -> Job:
     data, optimizer = job.data, job.optimizer
     data = data.model_copy(update={"path": tuple(absolute(path, base("data", "path")) for path in data.path)})
     if data.validation:

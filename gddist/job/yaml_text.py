@@ -10,8 +10,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
-from gddist import limits
-from gddist.errors import InvalidInput
+from gddist.core import limits
+from gddist.core.errors import InvalidInput
 
 Key = tuple[str, ...]
 

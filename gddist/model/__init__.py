@@ -1,1 +1,1 @@
-"""Losses, compiled kernels, the objective and the fitted model."""
+"""The fitted model: prediction, metrics and its files. It needs no executor."""

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gddist.arrays import Mask
-from gddist.data.block import INTERCEPT
+from gddist.core.arrays import Mask
+from gddist.design.block import INTERCEPT
 from gddist.model.fitted import FittedModel
 
 # A spreadsheet runs a cell that starts with one of these, even after blanks or in its full-width form.
@@ -27,7 +27,7 @@ def coefficients_csv(model: FittedModel, notes: dict[str, Mask]) -> bytes:
     for number, marked in enumerate(notes.values(), 1):
         note_numbers[marked] = number
     with np.errstate(over="ignore"):
-        ratios = nothing if encoding.recipe.loss.family.link == "identity" else np.exp(values)
+        ratios = nothing if encoding.design.family.link.is_linear else np.exp(values)
     numbers = {
         "value": values,
         "standard_error": model.errors.values[slots].ravel() if model.errors else nothing,

@@ -9,17 +9,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gddist.arrays import Floats
-from gddist.data.batch import Batch, batch_rows
-from gddist.data.block import INTERCEPT
-from gddist.data.compatibility import check_like_training
-from gddist.data.draft import Rows
-from gddist.data.encoding import Encoding
-from gddist.errors import InvalidInput, nearest
-from gddist.model.links import mean_of
-from gddist.model.passes import Linear
-from gddist.notices import Counts, DataWarning, counted
-from gddist.progress import printable
+from gddist.core.arrays import Floats
+from gddist.core.errors import InvalidInput
+from gddist.core.messages import nearest, printable
+from gddist.core.notices import Counts, DataWarning, counted
+from gddist.design.block import INTERCEPT
+from gddist.design.compatibility import check_like_training
+from gddist.design.encoding import Encoding
+from gddist.design.raw_block import DecodedBatch
+from gddist.model.linear import Linear
+from gddist.sources.batch import Batch, batch_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,10 +65,10 @@ class FittedModel:
 
     @property
     def linear(self) -> Linear:
-        return Linear(self.encoding.recipe.loss, np.zeros(self.encoding.recipe.dense_slots), self.raw)
+        return Linear(self.encoding.design.family, np.zeros(self.encoding.design.dense_slots), self.raw)
 
     def to_json(self) -> dict[str, Any]:
-        saved = {"format": FORMAT, "loss": self.encoding.recipe.loss.name, "intercept": self.intercept}
+        saved = {"format": FORMAT, "loss": self.encoding.design.family.name, "intercept": self.intercept}
         saved |= {"coefficients": self.coefficients}
         if self.errors:
             saved |= {
@@ -110,11 +109,11 @@ class FittedModel:
 
     def predictions(self, batch: Batch, counts: Counts) -> pa.Table:
         """A row for each of the batch's; null where `missing: drop` drops it."""
-        rows = Rows(batch, self.encoding.recipe, labelled=False)
+        rows = DecodedBatch(batch, self.encoding.design, labelled=False)
         counts += rows.counts
-        eta = self.linear.predictors(self.encoding.finish(rows.draft(np.ones_like(rows.usable)), counts))
+        eta = self.linear.predictors(self.encoding.finish(rows.raw_block(np.ones_like(rows.usable)), counts))
         with np.errstate(invalid="ignore"):
-            means = mean_of(self.encoding.recipe.loss, eta)
+            means = self.encoding.design.family.link.mean(eta)
         means[:, np.flatnonzero(rows.exposure == 0)] = 0
         dropped = None if rows.usable.all() else ~rows.usable
         columns = [pa.array(mean, mask=dropped) for mean in means]
@@ -140,21 +139,21 @@ class FittedModel:
 
 
 def _batches_in_memory(data: Any, encoding: Encoding) -> Iterator[Batch]:
-    recipe, is_arrow = encoding.recipe, isinstance(data, pa.Table | pa.RecordBatch)
+    design, is_arrow = encoding.design, isinstance(data, pa.Table | pa.RecordBatch)
     given = {str(name): name for name in (data.column_names if is_arrow else data.columns)}
-    if absent := [name for name in recipe.columns(labelled=False) if name not in given]:
+    if absent := [name for name in design.columns(labelled=False) if name not in given]:
         raise InvalidInput(f"The table has no column {absent[0]!r}, which the model needs. {nearest(absent[0], given)}")
-    columns = {name: data[given[name]] for name in recipe.columns(labelled=False)}
+    columns = {name: data[given[name]] for name in design.columns(labelled=False)}
     table = pa.table(
         columns if is_arrow else {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
     )
     check_like_training(
-        recipe,
+        design,
         encoding.vocabularies,
         typed=lambda name: (table.schema.field(name).type, "the table"),
         has_values=lambda name: table[name].null_count < len(table),
         labelled=False,
     )
-    step = batch_rows(recipe.row_bytes)
+    step = batch_rows(design.row_bytes)
     for first in range(0, len(data), step):
         yield Batch(table.slice(first, step), np.arange(first, min(first + step, len(data))))

@@ -1,112 +1,129 @@
-"""How well a model fits labelled rows, from sums that merge."""
+"""How well a model fits labelled rows, from sums that merge. Which metrics there are depends on the link."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gddist.arrays import Floats
-from gddist.data.block import Block, weights_or_ones
-from gddist.data.holding import HeldBlock, over_blocks
+from gddist.core.arrays import Floats
+from gddist.design.block import Block, weights_or_ones
+from gddist.families.family import Family
+from gddist.families.links import Identity, Log, Logit, Softmax
 from gddist.model.kernels.ranking import BINS, add_ranks
-from gddist.model.links import mean_of
-from gddist.model.losses import Loss
-from gddist.model.passes import Linear, row_terms
-from gddist.team import Workspace, added
+from gddist.model.linear import Linear, row_terms
 
 _CHUNK_ROWS = 1 << 14
 
+Sums = Mapping[str, Any]  # weighted, over the rows
+
+
+class _Chunk(NamedTuple):
+    eta: Floats
+    target: Floats
+    weight: Floats
+
 
 class Scores:
-    def __init__(self, loss: Loss, constant: Floats) -> None:
-        self._loss, self._constant = loss, constant
-        self.sums: dict[str, float] = defaultdict(float)
-        self._histogram = np.zeros(0)  # megabytes, so only once there are rows
+    """The sums for the metrics that every family has. `scores_for` gives the kind that suits a family."""
+
+    def __init__(self, family: Family, constant: Floats) -> None:
+        self._family, self._constant = family, constant
+        self.sums: dict[str, Any] = defaultdict(float)
 
     def add(self, block: Block, linear: Linear) -> None:
         eta, weight = linear.predictors(block), weights_or_ones(block.weight, block.rows)
+        offset = block.offset if len(block.offset) else np.zeros(block.rows)
         self.sums["rows"] += block.rows
-        if self._loss.family.link == "logit" and not len(self._histogram):
-            self._histogram = np.zeros(2 * BINS)
+        self.sums["weight"] += weight.sum()
         with np.errstate(all="ignore"):
-            for chunk in (slice(first, first + _CHUNK_ROWS) for first in range(0, block.rows, _CHUNK_ROWS)):
-                arrays = np.ascontiguousarray(eta[:, chunk]), block.target[chunk], weight[chunk], block.offset[chunk]
-                for name, values in self._by_row(*arrays):
-                    self.sums[name] += float(weight[chunk] @ values)
-        self.sums["weight"] += float(weight.sum())
-
-    def _by_row(self, eta: Floats, y: Floats, weight: Floats, offset: Floats) -> Iterator[tuple[str, np.ndarray]]:
-        loss, link = self._loss, self._loss.family.link
-        yield "loss", row_terms(loss, y, eta)[0]
-        yield (
-            "baseline_loss",
-            row_terms(loss, y, self._constant[:, None] + (offset if len(offset) else np.zeros(len(y))))[0],
-        )
-        if link == "softmax":
-            yield "correct", eta.argmax(axis=0) == y
-        elif link == "logit":
-            yield "correct", (eta[0] > 0) == y
-            add_ranks((eta[0] - self._constant).astype(np.float32).view(np.int32), y, weight, self._histogram)
-        else:
-            mean = mean_of(loss, eta)[0]
-            squares = (y - mean) ** 2
-            yield (
-                "pearson",
-                squares / mean ** (loss.variance_power or 0)
-                if link == "log" and loss.family.dispersion != "one"
-                else squares,
-            )
-            if link == "log":
-                yield from (("actual", y), ("expected", mean))
-            else:  # measured from the constant model, which keeps the digits of a target with a large mean
-                level = y - self._constant
-                yield from (("absolute", np.abs(y - mean)), ("level", level), ("level_squares", level**2))
+            for rows in (slice(first, first + _CHUNK_ROWS) for first in range(0, block.rows, _CHUNK_ROWS)):
+                chunk = _Chunk(np.ascontiguousarray(eta[:, rows]), block.target[rows], weight[rows])
+                by_row = {
+                    "loss": row_terms(self._family, chunk.target, chunk.eta)[0],
+                    "baseline_loss": row_terms(self._family, chunk.target, self._constant[:, None] + offset[rows])[0],
+                }
+                for name, values in (by_row | self._by_row(chunk)).items():
+                    self.sums[name] += chunk.weight @ values
 
     def absorb(self, other: "Scores") -> "Scores":
         for name, value in other.sums.items():
-            self.sums[name] += value
-        if len(other._histogram):
-            self._histogram = self._histogram + other._histogram if len(self._histogram) else other._histogram
+            self.sums[name] = self.sums[name] + value
         return self
 
     def metrics(self, exposure: float = 0.0) -> dict[str, float]:
         """`exposure` is the rows' weighted total, if they have any."""
-        sums, link = {name: np.float64(value) for name, value in self.sums.items()}, self._loss.family.link
-        weight = sums["weight"]
-        found = {"loss": sums["loss"] / weight, "baseline_loss": sums["baseline_loss"] / weight}
+        sums = self.sums
+        found = {"loss": sums["loss"] / sums["weight"], "baseline_loss": sums["baseline_loss"] / sums["weight"]}
         with np.errstate(all="ignore"):  # what is undefined becomes null
-            if link == "identity":
-                spread = sums["level_squares"] - sums["level"] ** 2 / weight
-                found |= {"rmse": np.sqrt(sums["pearson"] / weight), "mae": sums["absolute"] / weight}
-                found["r2"] = 1 - sums["pearson"] / spread
-            if link == "logit":
-                negative, positive = self._histogram.reshape(-1, 2).T
-                found["auc"] = positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum())
-            if link in ("logit", "softmax"):
-                found["accuracy"] = sums["correct"] / weight
-            if link == "log":
-                found["deviance"] = 2 * found["loss"]
-                if exposure:
-                    found["deviance_per_exposure"] = 2 * sums["loss"] / exposure
-                found["actual_over_expected"] = sums["actual"] / sums["expected"]
+            found |= self._metrics(sums, exposure)
         return {"rows": int(sums["rows"])} | {name: float(value) for name, value in found.items()}
 
+    def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
+        return {}
 
-@dataclass(frozen=True)
-class HeldScores:
-    training: Scores
-    validation: Scores
-
-    def __iadd__(self, other: "HeldScores") -> "HeldScores":
-        return HeldScores(self.training.absorb(other.training), self.validation.absorb(other.validation))
+    def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
+        return {}
 
 
-def held_scores(workspace: Workspace, linear: Linear, constant: Floats) -> HeldScores | None:
-    def score(blocks: Iterator[HeldBlock]) -> HeldScores:
-        scores = HeldScores(Scores(linear.loss, constant), Scores(linear.loss, constant))
-        for block, held_out in blocks:
-            (scores.validation if held_out else scores.training).add(block, linear)
-        return scores
+class _RegressionScores(Scores):
+    def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
+        error = chunk.target - chunk.eta[0]
+        level = chunk.target - self._constant  # which keeps the digits of a target with a large mean
+        return {"pearson": error**2, "absolute": np.abs(error), "level": level, "level_squares": level**2}
 
-    return added(over_blocks(workspace, score))
+    def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
+        total_squares = sums["level_squares"] - sums["level"] ** 2 / sums["weight"]
+        return {
+            "rmse": np.sqrt(sums["pearson"] / sums["weight"]),
+            "mae": sums["absolute"] / sums["weight"],
+            "r2": 1 - sums["pearson"] / total_squares,
+        }
+
+
+class _DevianceScores(Scores):
+    def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
+        mean = self._family.link.mean(chunk.eta)[0]
+        if self._family.dispersion == "one":
+            return {"actual": chunk.target, "expected": mean}
+        variance = self._family.variance(mean)  # 0 in a row with no exposure, which has no residual either
+        pearson = np.divide((chunk.target - mean) ** 2, variance, out=np.zeros(len(mean)), where=variance > 0)
+        return {"actual": chunk.target, "expected": mean, "pearson": pearson}
+
+    def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
+        found = {"deviance": 2 * sums["loss"] / sums["weight"]}
+        if exposure:
+            found["deviance_per_exposure"] = 2 * sums["loss"] / exposure
+        return found | {"actual_over_expected": sums["actual"] / sums["expected"]}
+
+
+class _BinaryScores(Scores):
+    def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
+        if "ranks" not in self.sums:  # megabytes, so only once there are rows
+            self.sums["ranks"] = np.zeros(2 * BINS)
+        distances = (chunk.eta[0] - self._constant).astype(np.float32)
+        add_ranks(distances.view(np.int32), chunk.target, chunk.weight, self.sums["ranks"])
+        return {"correct": (chunk.eta[0] > 0) == chunk.target}
+
+    def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
+        negative, positive = sums["ranks"].reshape(-1, 2).T
+        return {
+            "auc": positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum()),
+            "accuracy": sums["correct"] / sums["weight"],
+        }
+
+
+class _ClassScores(Scores):
+    def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
+        return {"correct": chunk.eta.argmax(axis=0) == chunk.target}
+
+    def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
+        return {"accuracy": sums["correct"] / sums["weight"]}
+
+
+_BY_LINK = {Identity: _RegressionScores, Log: _DevianceScores, Logit: _BinaryScores, Softmax: _ClassScores}
+
+
+def scores_for(family: Family, constant: Floats) -> Scores:
+    """Empty sums. `constant` is the constant model's predictor."""
+    return _BY_LINK.get(type(family.link), Scores)(family, constant)

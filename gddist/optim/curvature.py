@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gddist.arrays import Floats, Mask
+from gddist.core.arrays import Floats, Mask
 from gddist.optim.factored import Factored
-from gddist.optim.objective import Hessian, Penalty
+from gddist.optim.objective import Hessian
+from gddist.optim.penalty import Penalty
 from gddist.optim.state import Stateful, record
 
 _LEAST_CURVATURE = 1e-18

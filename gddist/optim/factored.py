@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gddist.arrays import Floats
+from gddist.core.arrays import Floats
 
 _DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its sums
 _BLOCK = 64

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gddist.arrays import Floats
-from gddist.optim.frame import Frame
+from gddist.core.arrays import Floats
 from gddist.optim.method import Control, Iterate, norm
-from gddist.optim.objective import Measured, Penalty, Point, soft_threshold
+from gddist.optim.objective import Measured, Point
+from gddist.optim.penalty import Penalty, soft_threshold
 from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.reparametrization import Reparametrization
 from gddist.optim.state import Stateful, record
 
 _ZIGZAG = -0.8  # a gradient's part along the one before: 1 − rate · curvature, and unstable below −1
@@ -32,7 +33,7 @@ class GradientDescent(Stateful):
     )  # fmt: skip
 
     def __init__(
-        self, penalty: Penalty, frame: Frame, start: Floats, rate: float,
+        self, penalty: Penalty, frame: Reparametrization, start: Floats, rate: float,
         schedule: Callable[[int], float], momentum: float, control: Control = "fixed",
     ) -> None:  # fmt: skip
         self._penalty, self._frame, self._schedule, self._momentum = frame.penalty(penalty), frame, schedule, momentum

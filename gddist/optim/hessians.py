@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from gddist.optim.nystrom import with_spikes
 from gddist.optim.objective import Hessian, Objective, Point
-from gddist.optim.spikes import with_spikes
 from gddist.optim.state import Stateful
 
 _WORTH_SHARING = 1.5  # passes

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gddist.optim.stopping import Candidate
+from gddist.optim.stopping import Descent
 
 
 class Server(Protocol):
@@ -19,7 +19,7 @@ class Server(Protocol):
 
 
 class Observer:
-    def iteration(self, candidate: Candidate[Any]) -> None: ...
+    def iteration(self, candidate: Descent[Any]) -> None: ...
 
     def between_rounds(self) -> None:
         """The only time when every method's state is whole."""
@@ -29,7 +29,7 @@ _NOBODY = Observer()
 
 
 def descend(
-    server: Server, candidates: Sequence[Candidate[Any]], observer: Observer = _NOBODY, pause_at: float = math.inf
+    server: Server, candidates: Sequence[Descent[Any]], observer: Observer = _NOBODY, pause_at: float = math.inf
 ) -> None:
     """Runs until every candidate has stopped, or has reached iteration `pause_at`."""
     with np.errstate(all="ignore"):  # a diverging cost may overflow, and the rules catch that

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from gddist.arrays import Floats
+from gddist.core.arrays import Floats
 from gddist.optim.state import record
 
 Control = Literal["fixed", "step back", "line search"]  # whether a method may change its own rate

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gddist.arrays import Floats, Mask
+from gddist.core.arrays import Floats, Mask
 from gddist.optim.curvature import Curvature
 from gddist.optim.factored import Factored
 from gddist.optim.kernels.coordinate import sweep_coordinates

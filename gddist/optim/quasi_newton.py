@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gddist.arrays import Floats, Mask
+from gddist.core.arrays import Floats, Mask
 from gddist.optim.curvature import Curvature
 from gddist.optim.hessians import Hessians
 from gddist.optim.method import Iterate, norm
-from gddist.optim.objective import Hessian, Measured, Objective, Penalty, Point, Yardstick
+from gddist.optim.objective import Hessian, Measured, Objective, Point
+from gddist.optim.penalty import Penalty
 from gddist.optim.proximal import proximal_step
 from gddist.optim.state import Stateful, record
+from gddist.optim.tolerance import Tolerance
 
 _SUFFICIENT = 1e-4  # of the decrease that the slope promises
 _MOST_BACKTRACKS = 60
@@ -42,7 +44,7 @@ class QuasiNewton(Stateful):
     )  # fmt: skip
 
     def __init__(
-        self, objective: Objective, penalty: Penalty, yardstick: Yardstick, frozen: Mask, start: Floats,
+        self, objective: Objective, penalty: Penalty, yardstick: Tolerance, frozen: Mask, start: Floats,
         width: float, hessians: Hessians | None = None, guesses: Sequence[Floats] = (),
     ) -> None:  # fmt: skip
         """The first iteration jumps to the best of `guesses`, if that beats `start`."""

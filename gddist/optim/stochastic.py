@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gddist.arrays import Floats
-from gddist.optim.frame import Frame
+from gddist.core.arrays import Floats
 from gddist.optim.method import Control, Iterate, norm
-from gddist.optim.objective import Measured, Penalty, Point
+from gddist.optim.objective import Measured, Point
+from gddist.optim.penalty import Penalty
 from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.reparametrization import Reparametrization
 from gddist.optim.state import Stateful
 
 _CHECK_GROWTH = 1.4
@@ -46,8 +47,9 @@ class StochasticDescent(Stateful):
     )  # fmt: skip
 
     def __init__(
-        self, penalty: Penalty, frame: Frame, start: Floats, rate: float, schedule: Callable[[float], float],
-        average: bool, rounds_per_pass: int, steps_per_round: float, guess: Floats | None,
+        self, penalty: Penalty, frame: Reparametrization, start: Floats, rate: float,
+        schedule: Callable[[float], float], average: bool, rounds_per_pass: int, steps_per_round: float,
+        guess: Floats | None,
     ) -> None:  # fmt: skip
         """With an automatic rate there is a `guess`, which the first round starts from, and steps are capped."""
         self._penalty, self._frame, self._schedule = frame.penalty(penalty), frame, schedule

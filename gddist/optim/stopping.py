@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 from gddist.optim import RAISABLE
 from gddist.optim.method import Iterate, Method
-from gddist.optim.objective import Yardstick
 from gddist.optim.state import Stateful
+from gddist.optim.tolerance import Tolerance
 
 MethodKind = TypeVar("MethodKind", bound=Method, covariant=True)
 
@@ -21,8 +21,8 @@ _ASK_REFEREE_AT = 1_000  # iterations, by when its few passes hardly count
 
 
 @dataclass(frozen=True)
-class Rules:
-    yardstick: Yardstick
+class StopRules:
+    yardstick: Tolerance
     use_tolerance: bool = True
     cost_change: float | None = None
     gradient_norm: float | None = None
@@ -36,7 +36,7 @@ class Rules:
     stochastic: bool = False
 
 
-class Candidate(Stateful, Generic[MethodKind]):
+class Descent(Stateful, Generic[MethodKind]):
     saved = (
         "first", "last", "best", "best_iteration", "costs", "stopped_by", "learned", "checks", "_asked", "_optimum",
         "_rises",
@@ -46,7 +46,7 @@ class Candidate(Stateful, Generic[MethodKind]):
     best: Iterate  # on the validation rows
 
     def __init__(
-        self, method: MethodKind, rules: Rules, best_cost: Callable[[Iterate], float | None] | None = None,
+        self, method: MethodKind, rules: StopRules, best_cost: Callable[[Iterate], float | None] | None = None,
         number: int = 0,
     ) -> None:  # fmt: skip
         """`best_cost` serves a method that can't tell how far it is from the optimum. It is asked at most once."""

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 
 from gddist.optim.method import RatedMethod
 from gddist.optim.rates import rate_at, rung_of
-from gddist.optim.stopping import Candidate
+from gddist.optim.stopping import Descent
 
 _AT_ONCE = 4
 _MOST_RUNGS = 64
 _CAPPED_RUNGS = 7  # above the first. From here on sgd caps nearly every step, so all rates look alike
 
-Trial = Candidate[RatedMethod]
+Trial = Descent[RatedMethod]
 
 
 class Sweep:

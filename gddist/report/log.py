@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gddist.arrays import Floats, Ints
+from gddist.core.arrays import Floats, Ints
 
 _BUCKETS = 600
 _SPIKY = ("cost", "validation_cost", "gradient_norm")

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gddist.errors import StorageError, Superseded
+from gddist.core.errors import StorageError, Superseded
 from gddist.runs.status import check_heartbeat, heartbeat
 from gddist.runs.store import CHECKPOINT, FORMAT, STATE, RunFolder, json_bytes
 
@@ -23,7 +23,7 @@ _JOB_SHAPE = {
 _CLAIM_SHAPE = {"order": {"id": str, "job": _JOB_SHAPE, "digest": str}, "driver": dict}
 
 
-class Order(NamedTuple):
+class RunRequest(NamedTuple):
     """What a submit or a resume asked for. A driver that is started again carries the same order."""
 
     id: str
@@ -31,9 +31,9 @@ class Order(NamedTuple):
     digest: str  # of the job as first given, which a retry under the same run id must match
 
 
-class Claim(NamedTuple):
+class Lease(NamedTuple):
     number: int
-    order: Order
+    request: RunRequest
     driver: dict[str, Any]  # its first heartbeat
 
 
@@ -45,29 +45,29 @@ def _highest(names: list[str]) -> int:
     return max((int(found[1]) for name in names if (found := _CLAIM.fullmatch(name))), default=0)
 
 
-def latest_claim(folder: RunFolder) -> Claim | None:
+def latest_lease(folder: RunFolder) -> Lease | None:
     if not (number := _highest(folder.names(STATE))):
         return None
     saved = folder.read_json(name := _claim_name(number), _CLAIM_SHAPE)
     check_heartbeat(saved["driver"], f"{folder.url}/{name}")
-    return Claim(number, Order(*(saved["order"][key] for key in Order._fields)), saved["driver"])
+    return Lease(number, RunRequest(*(saved["order"][key] for key in RunRequest._fields)), saved["driver"])
 
 
-def request_cancel(folder: RunFolder, order: Order) -> None:
+def request_cancel(folder: RunFolder, request: RunRequest) -> None:
     """The marker names the order, so it doesn't stop a later resume."""
-    folder.write(f"{STATE}/cancel-{order.id}", b"")
+    folder.write(f"{STATE}/cancel-{request.id}", b"")
 
 
 class Attempt:
-    def __init__(self, folder: RunFolder, number: int, order: Order, watch_process: bool) -> None:
-        self.folder, self.number, self.order, self._watch_process = folder, number, order, watch_process
+    def __init__(self, folder: RunFolder, number: int, request: RunRequest, watch_process: bool) -> None:
+        self.folder, self.number, self.request, self._watch_process = folder, number, request, watch_process
 
     @classmethod
-    def claim(cls, folder: RunFolder, number: int, order: Order, watch_process: bool = True) -> "Attempt | None":
+    def claim(cls, folder: RunFolder, number: int, request: RunRequest, watch_process: bool = True) -> "Attempt | None":
         """None if another start got this number."""
         claim = {
             "format": FORMAT,
-            "order": order._asdict(),
+            "order": request._asdict(),
             "driver": heartbeat(watch_process),
             "token": uuid.uuid4().hex,
         }
@@ -75,7 +75,7 @@ class Attempt:
             return None
         drafts = [found for name in folder.names(STATE) if (found := _DRAFT.fullmatch(name))] if number > 1 else []
         folder.remove(*(f"{STATE}/{draft[0]}" for draft in drafts if int(draft[1]) < number))
-        return cls(folder, number, order, watch_process)
+        return cls(folder, number, request, watch_process)
 
     def heartbeat(self) -> dict[str, Any]:
         return heartbeat(self._watch_process)
@@ -85,7 +85,7 @@ class Attempt:
             raise Superseded("Another driver has taken this run over.")
 
     def cancel_requested(self) -> bool:
-        return self.folder.has(f"{STATE}/cancel-{self.order.id}")
+        return self.folder.has(f"{STATE}/cancel-{self.request.id}")
 
     def publish(self, files: Mapping[str, bytes]) -> None:
         """In order. Drafts are written before the check, and a new claim removes them: so however long this driver

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gddist.errors import GddistError, InvalidInput
+from gddist.core.errors import GddistError, InvalidInput
 
 
 def damaged(url: str, advice: str = "") -> InvalidInput:

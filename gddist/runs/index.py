@@ -7,10 +7,11 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from gddist.errors import GddistError, InvalidInput, listing
-from gddist.paths import absolute, default_store, filesystem, is_url, storage_errors
+from gddist.core.errors import GddistError, InvalidInput
+from gddist.core.messages import listing
+from gddist.core.paths import absolute, default_store, filesystem, is_url, storage_errors
 from gddist.runs import status
-from gddist.runs.attempt import latest_claim
+from gddist.runs.attempt import latest_lease
 from gddist.runs.store import JOB, MODEL, STATE, SUMMARY, RunFolder
 
 _RUN_ID = re.compile(r"(?!latest(:|$))(?!.*::)[A-Za-z0-9][\w.:+=@-]{0,199}", re.ASCII)
@@ -99,8 +100,8 @@ def _latest(store: str, name: str | None) -> str | None:
 def _may_be_latest(folder: RunFolder, name: str | None, started: str) -> bool:
     """Without its summary, a run's claim still tells its job's name, and when it was last started."""
     with suppress(GddistError):
-        if claim := latest_claim(folder):
-            return name in (None, claim.order.job["name"]) and claim.driver["heartbeat"] > started
+        if claim := latest_lease(folder):
+            return name in (None, claim.request.job["name"]) and claim.driver["heartbeat"] > started
     return True
 
 

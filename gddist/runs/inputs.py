@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
-from gddist.data.partitions import partitions_in
-from gddist.data.types import LogicalType
-from gddist.errors import InvalidInput, listing
-from gddist.paths import filesystem
+from gddist.core.errors import InvalidInput
+from gddist.core.messages import listing
+from gddist.core.paths import filesystem
 from gddist.runs.damage import parsing
 from gddist.runs.store import FORMAT, INPUTS, RunFolder, json_bytes
+from gddist.sources.parquet.partitions import partitions_in
+from gddist.sources.types import LogicalType
 
 
 def inputs_json(versions: Mapping[str, str], partition_types: Mapping[str, LogicalType]) -> bytes:

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from gddist import environment
-from gddist.errors import Cancelled, GddistError, InvalidInput, StorageError, Superseded
-from gddist.notices import Notice
-from gddist.paths import is_url
+from gddist.core import environment
+from gddist.core.errors import Cancelled, GddistError, InvalidInput, StorageError, Superseded
+from gddist.core.notices import Notice
+from gddist.core.paths import is_url
 from gddist.progress import LineProgress, Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
@@ -35,7 +35,7 @@ def read_log(folder: store.RunFolder) -> tuple[list[str], InvalidInput | None]:
 
 class Journal:
     def __init__(self, attempt: Attempt, progress: Progress) -> None:
-        self.attempt, folder, job = attempt, attempt.folder, attempt.order.job
+        self.attempt, folder, job = attempt, attempt.folder, attempt.request.job
         resumed = attempt.number > 1
         earlier = status.written_summary(folder) if resumed and folder.has(store.SUMMARY) else {}
         self._lines, damage = read_log(folder) if resumed else ([], None)

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from gddist.errors import InvalidInput
+from gddist.core.errors import InvalidInput
 from gddist.runs import index, status
 from gddist.runs import store as files
 from gddist.runs.damage import parsing

@@ -5,8 +5,8 @@ import os
 import socket
 from typing import Any
 
-from gddist import environment
-from gddist.errors import CANCELLED_STATUS
+from gddist.core import environment
+from gddist.core.errors import CANCELLED_STATUS
 from gddist.optim import RAISABLE
 from gddist.runs.damage import damaged, has_shape, parsing
 from gddist.runs.store import STATE, SUMMARY, RunFolder, parse_json

@@ -13,8 +13,8 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from gddist.errors import GddistError, InvalidInput, StorageError
-from gddist.paths import filesystem, is_url, storage_errors
+from gddist.core.errors import GddistError, InvalidInput, StorageError
+from gddist.core.paths import filesystem, is_url, storage_errors
 from gddist.runs.damage import damaged, has_shape, parsing
 
 FORMAT = 2

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from gddist import environment
-from gddist.errors import GddistError
+from gddist.core import environment
+from gddist.core.errors import GddistError
 from gddist.job.load import load_job
 from gddist.progress import Progress
 from gddist.runs import status
-from gddist.runs.attempt import Attempt, latest_claim
+from gddist.runs.attempt import Attempt, latest_lease
 from gddist.runs.journal import Journal
 from gddist.runs.store import RunFolder
 from gddist.service.driver import Driver
 
 if TYPE_CHECKING:
-    from gddist.cluster.connect import Access
+    from gddist.execution.connect import Access
 
 _COMMAND = ["-P", "-m", "gddist.service.detached"]
 _MOST_RESTARTS = 20  # with no new checkpoint between them
@@ -49,10 +49,10 @@ def _processes_to_wait_for(store: str) -> int:
 
 def drive_as_process(url: str, handed_over: int) -> None:
     folder = RunFolder(url)
-    claim = latest_claim(folder)
-    if claim and claim.number == handed_over and (attempt := Attempt.claim(folder, handed_over + 1, claim.order)):
+    claim = latest_lease(folder)
+    if claim and claim.number == handed_over and (attempt := Attempt.claim(folder, handed_over + 1, claim.request)):
         with suppress(GddistError, KeyboardInterrupt):  # the run's summary has it
-            job = load_job(claim.order.job)
+            job = load_job(claim.request.job)
             Driver(attempt, job, Progress()).run(lambda: _processes_to_wait_for(os.path.dirname(url)))
 
 
@@ -60,19 +60,19 @@ def drive_as_task(access: "Access", url: str, order_id: str, first: int, expecte
     """The submitter's attempt was `first`. When this task was sent, the latest was `expected`."""
     from threadpoolctl import threadpool_limits
 
-    from gddist.cluster.connect import open_connection
-    from gddist.cluster.launch import launch
+    from gddist.execution.connect import open_connection
+    from gddist.execution.dask.launch import launch
 
     folder = RunFolder(url)
-    claim, summary = latest_claim(folder), status.written_summary(folder)
-    if not claim or claim.order.id != order_id or summary["state"] not in status.LIVE:
+    claim, summary = latest_lease(folder), status.written_summary(folder)
+    if not claim or claim.request.id != order_id or summary["state"] not in status.LIVE:
         return
-    job = load_job(claim.order.job)
+    job = load_job(claim.request.job)
     if claim.number > expected:  # a restart, which Dask holds against this task. A fresh task has a clean record
         with open_connection(job.cluster, access) as connection:
             launch(connection, drive_as_task, url, order_id, first, claim.number)
         return
-    if not (attempt := Attempt.claim(folder, claim.number + 1, claim.order, watch_process=False)):
+    if not (attempt := Attempt.claim(folder, claim.number + 1, claim.request, watch_process=False)):
         return
     if claim.number - max(first, (summary["checkpoint"] or {}).get("attempt", 0)) > _MOST_RESTARTS:
         error = f"The driver's worker died {_MOST_RESTARTS} times with no progress. It may need more memory."
@@ -84,7 +84,7 @@ def drive_as_task(access: "Access", url: str, order_id: str, first: int, expecte
 
 
 if __name__ == "__main__":
-    from gddist.process import as_command
+    from gddist.service.process import as_command
 
     with as_command():
         drive_as_process(sys.argv[1], int(sys.argv[2]))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from gddist.errors import (
+from gddist.core.errors import (
     Cancelled,
     ClusterLost,
     GddistError,
@@ -17,17 +17,17 @@ from gddist.errors import (
     Superseded,
     Unreachable,
 )
+from gddist.core.messages import plural, printable
 from gddist.job import yaml_text
 from gddist.job.schema import Job
-from gddist.notices import plural
-from gddist.process import collecting_seldom
-from gddist.progress import Progress, printable
+from gddist.progress import Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
 from gddist.runs.journal import Journal
+from gddist.service.process import collecting_seldom
 
 if TYPE_CHECKING:
-    from gddist.cluster.connect import Access
+    from gddist.execution.connect import Access
     from gddist.runs.cost_log import CostLog
 
 _QUEUE_POLL = 0.2
@@ -62,7 +62,7 @@ class Driver:
     def _train(self, runs_to_wait_for: Callable[[], int] | None) -> dict[str, bytes]:
         journal, job = self._journal, self._job
         if journal.attempt.number == 1:
-            journal.insist({store.JOB: yaml_text.dump(journal.attempt.order.job).encode()})
+            journal.insist({store.JOB: yaml_text.dump(journal.attempt.request.job).encode()})
         elif journal.attempt.cancel_requested():
             raise Cancelled
         elif not self._worker:
@@ -71,7 +71,7 @@ class Driver:
             self._wait_in_queue(runs_to_wait_for)
         with ExitStack() as stack:
             with journal.phase("cluster"):
-                from gddist.cluster.connect import open_connection
+                from gddist.execution.connect import open_connection
 
                 connection = stack.enter_context(open_connection(job.cluster, self._access, self._folder.url))
             if self._worker:
@@ -81,7 +81,7 @@ class Driver:
             self._wait_in_queue(connection.runs_to_wait_for)
             from gddist.runs.checkpoint import Checkpoint
             from gddist.runs.cost_log import CostLog
-            from gddist.train import Training
+            from gddist.service.training import Training
 
             checkpoint = Checkpoint.of(self._folder)
             self._log = CostLog.at(self._folder, checkpoint)

@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from gddist.data.outline import outline
-from gddist.errors import GddistError, InvalidInput, Unreachable, listing
+from gddist.core.errors import GddistError, InvalidInput, Unreachable
+from gddist.core.messages import listing
+from gddist.core.paths import filesystem, storage_errors
+from gddist.execution.executor import Executor, LocalExecutor, Workspace
 from gddist.job.schema import Job
-from gddist.paths import filesystem, storage_errors
+from gddist.job.sources import outline
 from gddist.runs.inputs import check_inputs, partition_types_of
 from gddist.runs.store import RunFolder
-from gddist.team import Alone, Team, Workspace
 
 if TYPE_CHECKING:
-    from gddist.cluster.connect import Access, Connection
+    from gddist.execution.connect import Access, Connection
 
 
 @contextmanager
@@ -27,25 +28,25 @@ def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) 
         check_inputs(folder, versions_seen_here(job, folder))
         yield None
         return
-    from gddist.cluster.connect import open_connection
+    from gddist.execution.connect import open_connection
 
     with open_connection(job.cluster, access) as connection:
-        with closing(connection.team()) as team:
-            _check_data(team, job)
+        with closing(connection.executor()) as executor:
+            _check_data(executor, job)
             if detach:
-                _check_store(team, os.path.dirname(folder.url))
-            check_inputs(folder, outline(team, job, partition_types_of(folder)).versions)
+                _check_store(executor, os.path.dirname(folder.url))
+            check_inputs(folder, outline(executor, job, partition_types_of(folder)).versions)
         yield connection
 
 
 def versions_seen_here(job: Job, folder: RunFolder) -> dict[str, str]:
     """Of the job's input files, as this machine finds them."""
-    with closing(Alone(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
+    with closing(LocalExecutor(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
         return outline(here, job, partition_types_of(folder)).versions
 
 
-def _check_data(team: Team, job: Job) -> None:
-    found = team.each(_data_problem, [*job.data.path, *(job.data.validation.path if job.data.validation else ())])
+def _check_data(executor: Executor, job: Job) -> None:
+    found = executor.each(_data_problem, [*job.data.path, *(job.data.validation.path if job.data.validation else ())])
     if problems := dict(filter(None, found)):
         invalid = all(found) and all(isinstance(error, InvalidInput) for error in problems.values())
         raise (InvalidInput if invalid else Unreachable)(*_refusal("reach the data", problems))
@@ -64,12 +65,12 @@ def _data_problem(workspace: Workspace, urls: Sequence[str]) -> tuple[str, Gddis
     return None
 
 
-def _check_store(team: Team, store: str) -> None:
+def _check_store(executor: Executor, store: str) -> None:
     """A worker may have a folder of the same name that is not the same folder, so it must find a file put there."""
     folder, probe = RunFolder(store), f".probe-{uuid.uuid4().hex}"
     folder.write(probe, b"")
     try:
-        if problems := dict(filter(None, team.each(_store_problem, store, probe))):
+        if problems := dict(filter(None, executor.each(_store_problem, store, probe))):
             raise Unreachable(*_refusal("use the run store", problems))
     finally:
         folder.remove(probe)

@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from gddist import environment
-from gddist.errors import GddistError, InvalidInput, Superseded
+from gddist.core import environment
+from gddist.core.errors import GddistError, InvalidInput, Superseded
 from gddist.job import yaml_text
 from gddist.job.load import load_job
-from gddist.job.rules import applicable_settings
 from gddist.job.schema import Job
 from gddist.optim import RAISABLE
+from gddist.options.rules import applicable_settings
 from gddist.progress import Progress
 from gddist.runs import index, status, store
-from gddist.runs.attempt import Attempt, Claim, Order, latest_claim
+from gddist.runs.attempt import Attempt, Lease, RunRequest, latest_lease
 from gddist.runs.inputs import changed_inputs
 from gddist.runs.journal import Journal
 from gddist.runs.run import Run
@@ -27,7 +27,7 @@ from gddist.service.driver import Driver
 from gddist.service.watch import POLL_SECONDS, live_summary, wait
 
 if TYPE_CHECKING:
-    from gddist.cluster.connect import Access
+    from gddist.execution.connect import Access
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,19 @@ class Starter:
             folder = (
                 index.new_folder(job.output, job.name) if run_id is None else index.named_folder(job.output, run_id)
             )
-            if run_id is None or not (claim := latest_claim(folder)):
-                if run_id is not None and set(folder.names("")) - {store.STATE} and not latest_claim(folder):
+            if run_id is None or not (claim := latest_lease(folder)):
+                if run_id is not None and set(folder.names("")) - {store.STATE} and not latest_lease(folder):
                     raise InvalidInput(f"--run-id {run_id}: {folder.url} holds other files. Choose another id.")
                 if self._start(folder, 1, _with_earlier_run_found(job), digest):
                     return folder
-            elif claim.order.digest != digest:
+            elif claim.request.digest != digest:
                 raise InvalidInput(
                     f"--run-id {run_id} belongs to a different job, in {folder.url}/{store.JOB}. Choose another id."
                 )
             elif self._retry(folder, claim, job):
                 return folder
 
-    def _retry(self, folder: RunFolder, claim: Claim, job: Job) -> bool:
+    def _retry(self, folder: RunFolder, claim: Lease, job: Job) -> bool:
         """False if the run has changed hands, and needs another look."""
         summary = live_summary(folder, claim)
         self._record_requirement(folder)
@@ -71,8 +71,8 @@ class Starter:
         if summary and status.is_finished(summary):
             self._warn_of_changed_inputs(folder, job)
             return True
-        resumed = load_job(claim.order.job).model_copy(update={"cluster": job.cluster})
-        return self._start(folder, claim.number + 1, resumed, claim.order.digest)
+        resumed = load_job(claim.request.job).model_copy(update={"cluster": job.cluster})
+        return self._start(folder, claim.number + 1, resumed, claim.request.digest)
 
     def _record_requirement(self, folder: RunFolder) -> None:
         if self.require_converged:
@@ -91,18 +91,18 @@ class Starter:
     def resume(self, folder: RunFolder, overrides: Sequence[str]) -> None:
         """A run with nothing left to do is left as it is."""
         while True:
-            if not (claim := latest_claim(folder)):
+            if not (claim := latest_lease(folder)):
                 raise InvalidInput(f"{folder.url} has lost its {store.STATE} folder. Submit its {store.JOB} instead.")
-            job, summary = _resumed_job(claim.order.job, overrides), live_summary(folder, claim)
+            job, summary = _resumed_job(claim.request.job, overrides), live_summary(folder, claim)
             if summary and summary["state"] in status.LIVE:
                 if self._falls_silent(folder, summary):
                     continue
                 raise InvalidInput(f"The run {folder.run_id} is {summary['state']}. Use wait, or cancel it first.")
-            same_limits = applicable_settings(job)["stop"] == claim.order.job["stop"]
+            same_limits = applicable_settings(job)["stop"] == claim.request.job["stop"]
             if summary and status.is_finished(summary) and (same_limits or not status.can_go_on(summary)):
                 self._record_requirement(folder)
                 return self.progress.event(f"The run has finished, by {summary['stopped_by']}. Nothing was resumed.")
-            if self._start(folder, claim.number + 1, job, claim.order.digest):
+            if self._start(folder, claim.number + 1, job, claim.request.digest):
                 return None
 
     @staticmethod
@@ -114,7 +114,7 @@ class Starter:
 
     def _start(self, folder: RunFolder, number: int, job: Job, digest: str) -> bool:
         """False if another start came first."""
-        order = Order(uuid.uuid4().hex, applicable_settings(job), digest)
+        request = RunRequest(uuid.uuid4().hex, applicable_settings(job), digest)
         if number > 1 or self.detach:
             from gddist.runs.checkpoint import Checkpoint
             from gddist.runs.cost_log import CostLog
@@ -123,8 +123,8 @@ class Starter:
             CostLog.at(folder, Checkpoint.of(folder))  # damage, or a newer format, is refused before the run changes
             with checked(job, folder, self.access, self.detach) as connection:
                 if self.detach:
-                    return self._hand_over(Attempt.claim(folder, number, order, watch_process=False), connection)
-        if not (attempt := Attempt.claim(folder, number, order)):
+                    return self._hand_over(Attempt.claim(folder, number, request, watch_process=False), connection)
+        if not (attempt := Attempt.claim(folder, number, request)):
             return False
         self._record_requirement(folder)
         try:
@@ -144,11 +144,11 @@ class Starter:
         folder, number, process = attempt.folder, attempt.number, None
         self._record_requirement(folder)
         journal = Journal(attempt, Progress())
-        journal.insist({store.JOB: yaml_text.dump(attempt.order.job).encode()} if number == 1 else {})
+        journal.insist({store.JOB: yaml_text.dump(attempt.request.job).encode()} if number == 1 else {})
         if connection:
-            from gddist.cluster.launch import launch
+            from gddist.execution.dask.launch import launch
 
-            launch(connection, drive_as_task, folder.url, attempt.order.id, number, number)
+            launch(connection, drive_as_task, folder.url, attempt.request.id, number, number)
         else:
             process = start_process(attempt)
         deadline = time.monotonic() + environment.timeout()

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from gddist.paths import is_url
+from gddist.core.paths import is_url
 from gddist.progress import Progress
 from gddist.runs import status, store
-from gddist.runs.attempt import Attempt, Claim, latest_claim, request_cancel
+from gddist.runs.attempt import Attempt, Lease, latest_lease, request_cancel
 from gddist.runs.journal import Journal, read_log
 from gddist.runs.store import RunFolder
 
@@ -28,13 +28,13 @@ def wait(folder: RunFolder) -> dict[str, Any]:
     return deque(_polls(folder), maxlen=1)[0]
 
 
-def live_summary(folder: RunFolder, claim: Claim) -> dict[str, Any] | None:
+def live_summary(folder: RunFolder, claim: Lease) -> dict[str, Any] | None:
     """One as recent as the claim. None if its driver died before it wrote any."""
     while True:
         lost = status.is_lost(claim.driver)
         if folder.has(store.SUMMARY) and (summary := status.read_summary(folder))["attempt"] >= claim.number:
             return summary
-        if lost or not latest_claim(folder):
+        if lost or not latest_lease(folder):
             return None
         time.sleep(POLL_SECONDS)
 
@@ -52,13 +52,13 @@ def log_lines(folder: RunFolder, follow: bool = False) -> Iterator[str]:
 
 def cancel(folder: RunFolder) -> dict[str, Any]:
     """Returns once the run has ended, one way or another."""
-    while claim := latest_claim(folder):
+    while claim := latest_lease(folder):
         summary = live_summary(folder, claim)
         if summary and summary["state"] not in (*status.LIVE, "lost"):
             break
-        request_cancel(folder, claim.order)
+        request_cancel(folder, claim.request)
         if summary and summary["state"] in status.LIVE:
             wait(folder)
-        elif attempt := Attempt.claim(folder, claim.number + 1, claim.order):  # no driver is there to hear it
+        elif attempt := Attempt.claim(folder, claim.number + 1, claim.request):  # no driver is there to hear it
             Journal(attempt, Progress()).end_unstarted("cancelled")
     return status.read_summary(folder)

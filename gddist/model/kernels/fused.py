@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gddist.arrays import Floats, Ints
-from gddist.data.block import INTERCEPT, TILE_ROWS, Block, aligned
-from gddist.data.kernels.strips import PARTIAL_SUMS
-from gddist.jit import call, inlined, kernel
+from gddist.core.arrays import TILE_ROWS, Floats, Ints, aligned
+from gddist.core.jit import call, inlined, kernel
+from gddist.core.simd import PARTIAL_SUMS
+from gddist.design.block import INTERCEPT, Block
+from gddist.families.kernels.rowwise import apply_loss
 from gddist.model.kernels.products import BACKWARD, FORWARD, Work, place_work
-from gddist.model.kernels.rowwise import apply_loss
 
 LOSS, SMOOTH_LOSS, SLOPE_SIZE, TOTALS = range(4)
 

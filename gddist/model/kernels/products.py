@@ -17,10 +17,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gddist.arrays import Floats, Ints, Reals
-from gddist.data.block import TILE_ROWS, Block, Kinds
-from gddist.data.kernels.strips import add_dot, add_run, load, plus_scaled, prefetch, store
-from gddist.jit import callback, inlined
+from gddist.core.arrays import TILE_ROWS, Floats, Ints, Reals
+from gddist.core.jit import callback, inlined
+from gddist.core.simd import add_dot, add_run, load, plus_scaled, prefetch, store
+from gddist.design.block import Block, Kinds
 
 _COLUMNS_AHEAD = 32
 FORWARD, BACKWARD = range(2)

@@ -6,8 +6,8 @@ as fine for a model that barely tells rows apart as for one that is sure of them
 
 import numpy as np
 
-from gddist.arrays import Floats, Ints
-from gddist.jit import kernel
+from gddist.core.arrays import Floats, Ints
+from gddist.core.jit import kernel
 
 _DROPPED_BITS = 11
 _NEAREST, _FARTHEST = (int(np.float32(2.0**power).view(np.int32)) >> _DROPPED_BITS for power in (-32, 12))

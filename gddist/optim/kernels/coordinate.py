@@ -1,7 +1,7 @@
 """Coordinate descent on a quadratic model with an l1 penalty."""
 
-from gddist.arrays import Floats, Ints
-from gddist.jit import kernel
+from gddist.core.arrays import Floats, Ints
+from gddist.core.jit import kernel
 
 
 @kernel

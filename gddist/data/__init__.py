@@ -1,1 +1,0 @@
-"""From Parquet files to numeric blocks, by one encoding for training and prediction."""

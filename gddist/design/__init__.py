@@ -1,0 +1,1 @@
+"""From a source's columns to numeric blocks, by one encoding for training and prediction."""

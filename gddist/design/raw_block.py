@@ -1,0 +1,173 @@
+"""From a batch to drafts: blocks that still lack what only all the rows together can tell."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gddist.core.arrays import Floats, Ints, Mask, Reals
+from gddist.core.notices import Counts
+from gddist.design.block import NO_VALUES, Kinds
+from gddist.design.design import Design, Term
+from gddist.design.features import Features, column_of, finite_or_missing, levels_of, refuse_any
+from gddist.design.levels import Levels, keys_of, uniform
+from gddist.options.sections import Validation
+from gddist.sources.batch import Batch
+from gddist.sources.numbers import Ragged, doubles
+
+_LARGEST_TARGET = 1e100
+NO_EXPOSURE = -700.0  # stands for log 0: its exp is as good as 0, and sums stay finite
+
+
+@dataclass(frozen=True)
+class RawBlock:
+    """Missing numbers are still NaN, and levels and labels still have codes of their own."""
+
+    singles: Reals
+    single_slots: Ints
+    doubles: Reals
+    double_slots: Ints
+    has_gaps: bool
+    levels: dict[Term, Levels]
+    multipliers: dict[Term, Floats]
+    sparse: dict[Term, Ragged]
+    labels: Levels | None
+    target: Floats
+    weight: Floats
+    offset: Floats
+    exposure: float  # the weighted total
+
+    @property
+    def rows(self) -> int:
+        return len(self.target)
+
+    @property
+    def kinds(self) -> Kinds[bool]:
+        dense, indicators = (len(self.single_slots), len(self.double_slots)), [t for t in self.levels if t.indicators]
+        return Kinds(*map(bool, (*dense, indicators, self.multipliers or self.sparse)))
+
+
+class DecodedBatch:
+    """A batch, decoded. With `labelled`, the rows that can teach nothing are left out of it, and counted."""
+
+    def __init__(self, batch: Batch, design: Design, labelled: bool = True) -> None:
+        self.counts: Counts = Counter()
+        self._design = design
+        self.read = len(batch.row_ids)
+        self.batch = batch = self._teaching(batch) if labelled else batch
+        self.usable = np.ones(len(batch.row_ids), bool)
+        if not len(self.usable):
+            return
+        self.features = Features(batch, design)
+        self._labels = levels_of(batch, design.target) if labelled and design.needs_labels else None
+        self._target = self._targets() if labelled and not self._labels else np.zeros(len(self.usable))
+        self.weight = doubles(column_of(batch, design.weight)) if labelled and design.weight else NO_VALUES
+        self.exposure = self._amounts(batch, design.exposure) if design.exposure else NO_VALUES
+        self._offset = self._offsets()
+        self._handle_missing("dropped" if labelled else "not_predicted")
+
+    def _teaching(self, batch: Batch) -> Batch:
+        design, target = self._design, column_of(batch, self._design.target)
+        if (nulls := pc.is_null(target, nan_is_null=True)).true_count:
+            unlabelled = np.asarray(nulls)
+            if design.missing == "error":
+                refuse_any(batch, unlabelled, design.target, _NO_MISSING)
+            self.counts["null_target", design.target] += nulls.true_count
+            batch = batch.where(~unlabelled)
+        if design.weight:
+            weightless = self._amounts(batch, design.weight) == 0
+            self.counts["zero_weight", design.weight] += int(np.count_nonzero(weightless))
+            batch = batch.where(~weightless)
+        return batch
+
+    @staticmethod
+    def _amounts(batch: Batch, name: str) -> Floats:
+        values = doubles(column_of(batch, name))
+        mend = "Weights and exposures must be finite and 0 or more. Mend it, or leave such rows out with data.filter."
+        refuse_any(batch, ~(np.isfinite(values) & (values >= 0)), name, mend)
+        return values
+
+    def _targets(self) -> Floats:
+        design, batch = self._design, self.batch
+        if design.positive:
+            return batch.meets([(design.target, *design.positive)]).astype(np.float64)
+        values, family = doubles(column_of(batch, design.target)), design.family
+        finite_or_missing(batch, design.target, values)
+        refuse_any(batch, np.abs(values) > _LARGEST_TARGET, design.target, "That is too large to square. Rescale it.")
+        mend = f"Loss {family.name} needs {family.targets} targets. Choose another loss, or use data.filter."
+        refuse_any(batch, family.invalid_targets(values), design.target, mend)
+        return values
+
+    def _offsets(self) -> Floats:
+        design, offset = self._design, NO_VALUES
+        if design.offset:
+            offset = doubles(column_of(self.batch, design.offset))
+            missing = finite_or_missing(self.batch, design.offset, offset)
+            if design.missing == "drop":
+                self.features.missing["dropped", design.offset] = missing
+            else:
+                refuse_any(
+                    self.batch,
+                    missing,
+                    design.offset,
+                    "An offset can't be imputed. Fill it, or set data.missing: drop.",
+                )
+        if design.exposure:
+            mend = f"A row with no exposure can't have {design.target!r} above 0. Leave such rows out with data.filter."
+            refuse_any(self.batch, (self.exposure == 0) & (self._target > 0), design.exposure, mend)
+            logs = np.log(self.exposure, out=np.full(len(self.exposure), NO_EXPOSURE), where=self.exposure > 0)
+            offset = offset + logs if len(offset) else logs
+        return offset
+
+    def _handle_missing(self, when_dropped: str) -> None:
+        found, policy = self.features.missing, self._design.missing
+        if policy == "error" and found:
+            (_, column), missing = min(found.items(), key=lambda item: item[1].argmax())
+            refuse_any(self.batch, missing, column, _NO_MISSING)
+        for (kind, column), missing in found.items():
+            if policy == "drop":
+                self.usable &= ~missing
+            self.counts[when_dropped if policy == "drop" else kind, column] = int(np.count_nonzero(missing))
+
+    def held_out(self, validation: Validation | None, seed: int) -> Mask:
+        if validation and validation.where:
+            return self.batch.meets(validation.where)
+        if validation and validation.fraction and validation.group:
+            groups = levels_of(self.batch, validation.group)
+            return (uniform(keys_of(groups.labels), seed) < validation.fraction)[groups.codes]
+        if validation and validation.fraction:
+            return uniform(self.batch.row_ids.astype(np.uint64), seed) < validation.fraction
+        return np.zeros(len(self.usable), bool)
+
+    def split(self, validation: Validation | None, seed: int) -> Iterator[tuple[Mask, bool]]:
+        """The training rows, then the validation rows, each with whether it is held out. Neither if it is empty."""
+        if self.usable.any():
+            held_out = self.held_out(validation, seed)
+            parts = ((self.usable & ~held_out, False), (self.usable & held_out, True))
+            yield from (part for part in parts if part[0].any())
+
+    def raw_block(self, chosen: Mask) -> RawBlock:
+        rows, features = None if chosen.all() else np.flatnonzero(chosen), self.features
+
+        def pick(values: Floats) -> Floats:
+            return values if rows is None or not len(values) else values[rows]
+
+        return RawBlock(
+            *(features.tiles if rows is None else features.tiles.take(rows)).arrays,
+            features.has_gaps and self._design.missing == "impute",
+            {term: levels if rows is None else levels.take(rows) for term, levels in features.levels.items()},
+            {term: pick(values) for term, values in features.multipliers.items()},
+            {term: ragged if rows is None else ragged.take(rows) for term, ragged in features.sparse.items()},
+            self._labels if rows is None or not self._labels else self._labels.take(rows),
+            pick(self._target),
+            pick(self.weight),
+            pick(self._offset),
+            float(
+                pick(self.exposure * self.weight if len(self.exposure) and len(self.weight) else self.exposure).sum()
+            ),
+        )
+
+
+_NO_MISSING = "data.missing is error: fill the value, or set it to impute or drop."

@@ -1,0 +1,94 @@
+"""The coordinates θ that methods work in: one for each free coefficient, on the standardised scale."""
+
+import numpy as np
+
+from gddist.core.arrays import Floats, Ints, Mask
+from gddist.design.block import INTERCEPT
+from gddist.engine.loading import Dataset
+from gddist.optim.penalty import ElasticNet
+from gddist.optim.reparametrization import Reparametrization
+from gddist.options.sections import Model
+
+
+class Coordinates:
+    """θ is (free slots, classes), flattened."""
+
+    def __init__(self, dataset: Dataset, model: Model, free: Mask | None = None, classes: int | None = None) -> None:
+        encoding, statistics = dataset.encoding, dataset.statistics
+        self._model, self._statistics = model, statistics
+        self.slots: int = encoding.slots
+        self.classes: int = classes or encoding.classes
+        dense = encoding.design.dense_slots
+        self.centres = statistics.means[:dense] * model.intercept
+        self.mean_squares = statistics.mean_squares.copy()  # of each slot's feature, as the kernels see it
+        self.mean_squares[:dense] += (statistics.means[:dense] - self.centres) ** 2
+        reference = statistics.reference & (model.intercept and not model.penalised)
+        if free is None:
+            free = (self.mean_squares > 0) & ~reference & ~(statistics.constant & model.intercept)
+            free[INTERCEPT] = model.intercept
+        self.free: Ints = np.flatnonzero(free)
+        self.size = len(self.free) * self.classes
+        self.intercepts = self.classes * int(free[INTERCEPT])
+        self.scales = statistics.deviations[self.free]
+        self.theta_squares = self.spread(self.mean_squares / statistics.deviations**2)
+        self._level_spans = [span for term, span in encoding.spans.items() if term.indicators and self.intercepts]
+        self._level_runs = [self._positions(span) for span in self._level_spans if free[span].all()]
+
+    def _positions(self, span: slice) -> slice:
+        return slice(*np.searchsorted(self.free, [span.start, span.stop]))
+
+    def spread(self, by_slot: np.ndarray) -> np.ndarray:
+        """A value for each coordinate, from one for each slot."""
+        return np.repeat(by_slot[self.free], self.classes)
+
+    def beta(self, theta: Floats) -> Floats:
+        """(slots, classes), for the kernels."""
+        beta = np.zeros((self.slots, self.classes))
+        beta[self.free] = theta.reshape(-1, self.classes) / self.scales[:, None]
+        return beta
+
+    def raw(self, theta: Floats) -> Floats:
+        """(slots, classes), in the data's own units."""
+        raw = self.beta(theta)
+        raw[INTERCEPT] -= self.centres @ raw[: len(self.centres)]
+        return raw
+
+    def against_references(self, raw: Floats) -> Floats:
+        """The same predictions, with each column's reference level moved into the intercept."""
+        shifted = raw.copy()
+        for span in self._level_spans:
+            if len(references := raw[span][self._statistics.reference[span]]) == 1:
+                shifted[span] -= references
+                shifted[INTERCEPT] += references[0]
+        return shifted
+
+    def from_raw(self, raw: Floats) -> Floats:
+        beta = raw.copy() if self._model.penalised else self.against_references(raw)
+        beta[INTERCEPT] += self.centres @ raw[: len(self.centres)]
+        return (beta[self.free] * self.scales[:, None]).ravel()
+
+    def penalty(self, l1: float, l2: float) -> ElasticNet:
+        per_unit = np.ones(self.size) if self._model.standardize else np.repeat(1 / self.scales, self.classes)
+        per_unit[: self.intercepts] = 0
+        return ElasticNet(l1 * per_unit, l2 * per_unit**2)
+
+    def frame(self, centre_sparse: bool) -> Reparametrization:
+        """The job's own coordinates."""
+        statistics, shift = self._statistics, np.zeros(self.slots)
+        if self._model.standardize:  # sparse columns, which the kernels leave uncentred
+            shift[len(self.centres) :] = -(statistics.means / statistics.deviations)[len(self.centres) :]
+            shift *= self._model.intercept and centre_sparse
+            return Reparametrization(np.ones(self.size), self.spread(shift), self.intercepts, same=not shift.any())
+        shift[: len(self.centres)] = self.centres
+        return Reparametrization(self.spread(statistics.deviations), self.spread(shift), self.intercepts)
+
+    def balanced(self, theta: Floats) -> Floats:
+        """Moves each column's mean level into the intercept, and centres each feature over the classes."""
+        table = theta.reshape(-1, self.classes).copy()
+        for run in self._level_runs:
+            mean = table[run].mean(axis=0)
+            table[run] -= mean
+            table[INTERCEPT] += mean
+        if self.classes > 1:
+            table -= table.mean(axis=1, keepdims=True)
+        return table.ravel()

@@ -1,0 +1,29 @@
+"""What a worker computes over its blocks for a model's metrics."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gddist.core.arrays import Floats
+from gddist.engine.block_cache import HeldBlock, over_blocks
+from gddist.execution.executor import Workspace, added
+from gddist.model.linear import Linear
+from gddist.model.metrics import Scores, scores_for
+
+
+@dataclass(frozen=True)
+class HeldScores:
+    training: Scores
+    validation: Scores
+
+    def __iadd__(self, other: "HeldScores") -> "HeldScores":
+        return HeldScores(self.training.absorb(other.training), self.validation.absorb(other.validation))
+
+
+def held_scores(workspace: Workspace, linear: Linear, constant: Floats) -> HeldScores | None:
+    def score(blocks: Iterator[HeldBlock]) -> HeldScores:
+        scores = HeldScores(scores_for(linear.family, constant), scores_for(linear.family, constant))
+        for block, held_out in blocks:
+            (scores.validation if held_out else scores.training).add(block, linear)
+        return scores
+
+    return added(over_blocks(workspace, score))

@@ -1,0 +1,50 @@
+"""Blocks on a worker's own disk. SGD takes its rows from all over the data, which Parquet can't serve."""
+
+import mmap
+import tempfile
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from gddist.core.errors import GddistError
+from gddist.design.block import Block
+
+_ALIGNMENT = 64
+# Linux caches a file in pieces as large as its writes, and reading one tile brings its whole piece into the process.
+_WRITE_BYTES = 1 << 18
+
+
+class Scratch:
+    """The file has no name, so it goes when the job does, however that ends."""
+
+    def __init__(self, folder: str, groups: Sequence[Iterable[tuple[Block, bool]]]) -> None:
+        layouts = []
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(bytes(_ALIGNMENT))
+                for number, (block, held_out) in ((n, held) for n, group in enumerate(groups) for held in group):
+                    layout = []
+                    for part in block:
+                        layout.append((part.shape, part.dtype, file.tell()))
+                        content = part.reshape(-1).view(np.uint8)
+                        file.writelines(
+                            content[n : n + _WRITE_BYTES].data for n in range(0, len(content), _WRITE_BYTES)
+                        )
+                        file.write(bytes(-part.nbytes % _ALIGNMENT))
+                    layouts.append((number, layout, held_out))
+                file.flush()
+                self._map = mmap.mmap(file.fileno(), 0)
+        except OSError as error:
+            raise GddistError(
+                f"sgd keeps the rows that don't fit in memory in {folder}: {error.strerror}. "
+                "Set DASK_TEMPORARY_DIRECTORY to a larger disk, or raise cluster.memory."
+            ) from None
+        self.groups: list[list[tuple[Block, bool]]] = [[] for _ in groups]
+        for number, layout, held_out in layouts:
+            block = Block(*(np.ndarray(shape, dtype, self._map, start) for shape, dtype, start in layout))
+            self.groups[number].append((block, held_out))
+
+    def release(self) -> None:
+        """Pages that have been read count as the process's memory until they are given back."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)

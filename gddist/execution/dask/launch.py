@@ -1,0 +1,21 @@
+"""Runs a driver as a task on a scheduler's own workers."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from distributed import fire_and_forget, get_worker, secede
+
+from gddist.execution.connect import Access, Connection
+
+
+def launch(connection: Connection, driver: Callable[..., None], *args: Any) -> None:
+    """`driver(access, *args)` outlives the client. Dask starts it again if its worker dies, but only three times."""
+    assert connection.client
+    fire_and_forget(connection.client.submit(_task, driver, *args, key=f"gddist-driver-{uuid.uuid4().hex}", priority=1))
+    connection.client.nthreads()  # a round trip, by when the scheduler has the task
+
+
+def _task(driver: Callable[..., None], *args: Any) -> None:
+    secede()  # the driver mostly waits, and must not keep a thread from its own job
+    driver(Access(worker=get_worker()), *args)

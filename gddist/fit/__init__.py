@@ -1,0 +1,1 @@
+"""Fits a model to a source. It touches no run store."""

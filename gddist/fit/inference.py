@@ -1,0 +1,56 @@
+"""Standard errors. A weight counts as that many copies of its row."""
+
+import numpy as np
+
+from gddist.core.arrays import Floats, Mask
+from gddist.core.notices import Notice
+from gddist.design.block import INTERCEPT
+from gddist.engine.coordinates import Coordinates
+from gddist.engine.objective import MeanLoss
+from gddist.families.family import Family
+from gddist.model.fitted import StandardErrors
+from gddist.optim.factored import cholesky
+
+
+def standard_errors(
+    objective: MeanLoss, coordinates: Coordinates, family: Family, theta: Floats,
+    frozen: Mask, unbounded: Mask, robust: bool, weight: float, pearson: float,
+) -> tuple[StandardErrors, list[Notice]]:  # fmt: skip
+    """`frozen` and `unbounded` coordinates get none. `pearson` is the sum of weighted, squared Pearson residuals."""
+    point, kept = (theta, 0.0), np.flatnonzero(~(frozen | unbounded))
+    freedom, notices = weight - np.count_nonzero(~frozen), []
+    dispersion = 1.0 if family.dispersion == "one" else pearson / freedom if freedom > 0 else np.nan
+    if freedom <= 0:
+        text = "Standard errors count a weight as that many rows, and there are no more rows than coefficients"
+        notices.append(Notice.about("standard_errors", None, text))
+    bread = objective.hessian(point, True, "curvature" if robust else "expected curvature").matrix[np.ix_(kept, kept)]
+    scale = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1))
+    if (lower := cholesky(bread / scale / scale[:, None])) is not None:
+        root = np.linalg.inv(lower) / scale
+        inverse = root.T @ root
+    else:
+        inverse = np.full(bread.shape, np.nan)
+        notices.append(
+            Notice.about("standard_errors", None, "The cost is flat in some direction, so there are no standard errors")
+        )
+    if robust:
+        covariance = (
+            inverse @ objective.hessian(point, True, "squared slope").matrix[np.ix_(kept, kept)] @ inverse / weight
+        )
+    else:
+        covariance = inverse * (dispersion / weight)
+
+    classes, variances = coordinates.classes, np.full(coordinates.size, np.nan)
+    variances[kept] = covariance.diagonal()
+    errors = np.full((coordinates.slots, classes), np.nan)
+    errors[coordinates.free] = np.sqrt(variances.clip(0)).reshape(-1, classes) / coordinates.scales[:, None]
+    # The intercept in the data's units also takes up each dense column's centre.
+    centres = np.zeros(coordinates.slots)
+    centres[: len(coordinates.centres)] = -coordinates.centres
+    centres[INTERCEPT] = 1
+    loading = coordinates.spread(centres) / np.repeat(coordinates.scales, classes)
+    for c in np.flatnonzero(np.isfinite(errors[INTERCEPT])):
+        own = loading[kept] * (kept % classes == c)
+        errors[INTERCEPT, c] = np.sqrt(max(own @ covariance @ own, 0))
+    stated = dispersion if family.dispersion else np.nan
+    return StandardErrors("robust" if robust else "classical", errors, float(stated)), notices

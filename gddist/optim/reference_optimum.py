@@ -1,0 +1,72 @@
+"""Finds the best cost, to judge a method that can't judge itself. A flat curve proves nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gddist.core.arrays import Floats
+from gddist.optim.loop import Observer, descend
+from gddist.optim.method import Iterate, Method
+from gddist.optim.objective import Objective
+from gddist.optim.state import Stateful
+from gddist.optim.stopping import Descent, StopRules
+from gddist.optim.tolerance import Tolerance
+
+_MOST_ITERATIONS = 500
+_ROUGHLY, _LOOSEST = 0.02, 1e-5
+
+
+@dataclass(frozen=True)
+class _StopWhenClear(Observer):
+    start: Iterate
+
+    def iteration(self, candidate: Descent[Any]) -> None:
+        now = candidate.last
+        if now.distance is not None and now.distance <= min(_ROUGHLY * (self.start.cost - now.cost), now.cost / 1e3):
+            candidate.stopped_by = candidate.stopped_by or "tolerance"
+
+
+class ReferenceOptimum(Stateful):
+    saved = ("_best", "_sure", "separable", "_optimum")
+
+    def __init__(
+        self, objective: Objective, rules: StopRules, solver_from: Callable[[Floats, Tolerance], Method]
+    ) -> None:
+        self._objective, self._solver_from = objective, solver_from
+        self._rules = rules
+        self._best: float | None = None
+        self._sure = False
+        self.separable = False
+        self._optimum: Floats | None = None
+
+    def best_cost(self, start: Iterate) -> float | None:
+        """Well within the tolerance, or None if it can't be found."""
+        if self._best is None:
+            self._solve(start, roughly=False)
+        return self._best if self._sure else None
+
+    def distance(self, iterate: Iterate) -> tuple[float, bool]:
+        """How far the iterate is above the best cost, and whether that is more than a lower bound."""
+        if self._best is None:
+            self._solve(iterate, roughly=True)
+        assert self._best is not None
+        return max(iterate.cost - self._best, 0.0), self._sure
+
+    def optimum(self, start: Iterate) -> Floats:
+        self.distance(start)
+        assert self._optimum is not None
+        return self._optimum
+
+    def _solve(self, start: Iterate, roughly: bool) -> None:
+        yardstick = replace(
+            self._rules.yardstick, tolerance=min(self._rules.yardstick.tolerance / 4, _LOOSEST), least_allowance=0
+        )
+        rules = StopRules(yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
+        solver = Descent(self._solver_from(start.theta, yardstick), rules)
+        descend(self._objective, [solver], _StopWhenClear(start) if roughly else Observer())
+        self._optimum = solver.last.theta
+        self.separable = solver.stopped_by == "separation"
+        self._sure = self.separable or solver.stopped_by == "tolerance"
+        self._best = (
+            0.0 if self.separable else min(solver.last.cost - (solver.last.distance or 0) * self._sure, start.cost)
+        )

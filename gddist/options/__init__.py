@@ -1,0 +1,1 @@
+"""The settings of a fit, with their types, defaults and rules."""

@@ -1,0 +1,38 @@
+"""The memory that decoding may take. Threads take turns when there isn't enough for all, which changes no sum."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gddist.execution.executor import Workspace
+
+_SHARE = 0.4  # of the memory limit
+_POLL_SECONDS = 0.1
+
+# The limit is the whole process's, whichever seats and jobs share it.
+_claims: list[tuple[Workspace, int]] = []
+_changed = threading.Condition()
+
+
+def _taken() -> int:
+    """A failed job's claim lasts as long as anyone keeps its traceback, so closed workspaces don't count."""
+    return sum(size for workspace, size in _claims.copy() if workspace.is_open)
+
+
+@contextmanager
+def decoding_turn(workspace: Workspace, size: int) -> Iterator[None]:
+    with _changed:
+        while (taken := _taken()) and taken + size > _SHARE * workspace.memory:
+            _changed.wait(_POLL_SECONDS)
+            workspace.check_open()
+        _claims.append((workspace, size))
+    try:
+        yield
+    finally:
+        with _changed:
+            _claims.remove((workspace, size))
+            _changed.notify_all()
+
+
+def most_in_use(workspace: Workspace, size: int) -> float:
+    return max(min(size * workspace.threads, _SHARE * workspace.memory), size)
