@@ -22,7 +22,7 @@ class Advice:
     iterations_needed: int | None = None
 
 
-def remedy(case: Case, verdict: str) -> Advice:
+def advise(case: Case, verdict: str) -> Advice:
     method = case.options.optimizer.method
     if verdict in ("converged", "early_stopped"):
         return Advice("Nothing to change.")
@@ -30,7 +30,7 @@ def remedy(case: Case, verdict: str) -> Advice:
         advice = "Add a penalty to get a finite optimum, and check that no feature leaks the label."
         return Advice(
             advice,
-            {"model.l2": _SEPARABLE_L2} | (_unlimited(case) | switch_to_auto(case.options) if method != "auto" else {}),
+            {"model.l2": _SEPARABLE_L2} | (_without_limits(case) | switch_to_auto(case.options) if method != "auto" else {}),
         )
     if method == "gd":
         return _for_gd(case, verdict)
@@ -40,31 +40,31 @@ def remedy(case: Case, verdict: str) -> Advice:
         return Advice("The cost overflows at the start. Rescale the target or the offset, or start from zeros.")
     if method == "lbfgs":
         return _use_auto(case, "lbfgs is slow on correlated columns and kinked losses")
-    if case.candidate.stopped_by == "no_progress" or (
-        case.candidate.stopped_by == "max_iterations" and case.candidate.iterations > 1000
+    if case.descent.stopped_by == "no_progress" or (
+        case.descent.stopped_by == "max_iterations" and case.descent.iterations > 1000
     ):
         advice = "The columns leave the optimum very ill-defined. A small penalty fixes it."
         return Advice(advice, {"model.l2": max(10 * max(case.options.model.l2), _SEPARABLE_L2)})
     return Advice(
-        f"stop.{case.candidate.stopped_by} ended the run early. Remove it, and the tolerance will.", _unlimited(case)
+        f"stop.{case.descent.stopped_by} ended the run early. Remove it, and the tolerance will.", _without_limits(case)
     )
 
 
-def _unlimited(case: Case) -> dict[str, Any]:
+def _without_limits(case: Case) -> dict[str, Any]:
     """Returns the stop rules that the job set to their defaults."""
     stop, defaults = case.options.stop, default_stops(case.options)
     return {f"stop.{rule}": None for rule in _LIMITS if getattr(stop, rule) not in (None, defaults.get(rule))}
 
 
 def _use_auto(case: Case, reason: str) -> Advice:
-    return Advice(f"{reason}. Use method auto, which needs no rate.", switch_to_auto(case.options) | _unlimited(case))
+    return Advice(f"{reason}. Use method auto, which needs no rate.", switch_to_auto(case.options) | _without_limits(case))
 
 
 def _for_gd(case: Case, verdict: str) -> Advice:
-    options, landscape = case.options, case.landscape
+    options, spectrum = case.options, case.spectrum
     if not options.model.family.is_curved:
         return _use_auto(case, f"Gradient steps circle the kinks of loss {options.model.loss} at any rate")
-    if landscape is None:
+    if spectrum is None:
         cause = "The rate is too large" if verdict != "slow" else "Levels that are rare move slowly at any stable rate"
         return _use_auto(case, f"{cause} for a model this wide")
     momentum, rate, given = (
@@ -72,23 +72,23 @@ def _for_gd(case: Case, verdict: str) -> Advice:
         case.saved.learning_rate,
         not isinstance(options.optimizer.learning_rate, str),
     )
-    limit, best = landscape.limit(momentum), rounded(landscape.best_rate(momentum))
+    limit, best = spectrum.limit(momentum), rounded(spectrum.best_rate(momentum))
     steady = options.optimizer.schedule == "constant" and options.optimizer.learning_rate != "line_search"
     still = (
-        landscape.iterations(rate, momentum, case.allowance, restart=False)
+        spectrum.iterations(rate, momentum, case.allowance, restart=False)
         if verdict == "slow" and steady
         else math.inf
     )
     needed = int(still) if math.isfinite(still) else None
     wait = f" At this rate it needs about {rounded(needed):,.0f} more iterations." if needed else ""
-    at_best = landscape.iterations(best, momentum, case.allowance, restart=True)
-    if landscape.scale_spread > _BADLY_SCALED and at_best > _PATIENT_ITERATIONS / 10 and not options.model.penalised:
+    at_best = spectrum.iterations(best, momentum, case.allowance, restart=True)
+    if spectrum.scale_spread > _BADLY_SCALED and at_best > _PATIENT_ITERATIONS / 10 and not options.model.penalised:
         advice = f"The columns' scales differ so much that no rate suits them all. Standardise them.{wait}"
-        return Advice(advice, {"model.standardize": True, _RATE: "auto"} | _steady(case) | _unlimited(case), needed)
+        return Advice(advice, {"model.standardize": True, _RATE: "auto"} | _steady(case) | _without_limits(case), needed)
     if at_best > _PATIENT_ITERATIONS:
-        cause = "badly scaled" if landscape.scale_spread > _BADLY_SCALED else "strongly correlated, or some levels rare"
+        cause = "badly scaled" if spectrum.scale_spread > _BADLY_SCALED else "strongly correlated, or some levels rare"
         found = _use_auto(
-            case, f"The columns are {cause} (condition number {landscape.condition:.0e}), so gd is slow at any rate"
+            case, f"The columns are {cause} (condition number {spectrum.condition:.0e}), so gd is slow at any rate"
         )
         return Advice(found.advice + wait, found.suggested, needed)
     if verdict != "slow":
@@ -100,8 +100,8 @@ def _for_gd(case: Case, verdict: str) -> Advice:
     elif given and rate < best / 3:
         advice = f"The rate is too small: up to about {limit:.2g} is stable. Raise it."
     else:
-        advice = f"The rate is fine, but stop.{case.candidate.stopped_by} ended the run early. Let it go on."
-        return Advice(advice + wait, _unlimited(case), needed)
+        advice = f"The rate is fine, but stop.{case.descent.stopped_by} ended the run early. Let it go on."
+        return Advice(advice + wait, _without_limits(case), needed)
     return Advice(advice + wait, {_RATE: _safe_rate(case, best)} | _steady(case) | _enough(case, at_best), needed)
 
 
@@ -117,27 +117,21 @@ def _steady(case: Case) -> dict[str, Any]:
 def _enough(case: Case, iterations: float) -> dict[str, Any]:
     """Lifts the limits, but for a count of iterations that is ample anyway."""
     ample = (case.options.stop.max_iterations or 0) > 10 * iterations
-    return {key: value for key, value in _unlimited(case).items() if key != "stop.max_iterations" or not ample}
+    return {key: value for key, value in _without_limits(case).items() if key != "stop.max_iterations" or not ample}
 
 
 def _for_sgd(case: Case, verdict: str) -> Advice:
-    options, optimizer, landscape = case.options, case.options.optimizer, case.landscape
+    options, optimizer, spectrum = case.options, case.options.optimizer, case.spectrum
     defaults = {"schedule": "inverse_sqrt", "average": True, "shuffle": True, "learning_rate": "auto"}
     changes = {f"optimizer.{key}": value for key, value in defaults.items() if getattr(optimizer, key) != value}
-    if landscape and landscape.scale_spread > _BADLY_SCALED and not options.model.penalised:
+    if spectrum and spectrum.scale_spread > _BADLY_SCALED and not options.model.penalised:
         advice = "The columns' scales differ so much that no rate suits them all. Standardise them."
-        return Advice(advice, {"model.standardize": True} | changes | _unlimited(case))
-    if not landscape or landscape.condition > _BADLY_SCALED or not (changes or _unlimited(case)):
-        cause = (
-            "Noise"
-            if verdict == "noisy"
-            else "Correlated, rare or badly scaled columns"
-            if verdict == "slow"
-            else "Overshooting"
-        )
+        return Advice(advice, {"model.standardize": True} | changes | _without_limits(case))
+    if not spectrum or spectrum.condition > _BADLY_SCALED or not (changes or _without_limits(case)):
+        cause = {"noisy": "Noise", "slow": "Correlated, rare or badly scaled columns"}.get(verdict, "Overshooting")
         return _use_auto(case, f"{cause} will keep sgd from the minimum for many passes")
     advice = {
         "noisy": "Decay the rate and average the iterates, to quiet the noise.",
         "slow": "The steps so far don't add up to the distance. Let the sweep choose the rate, and let the run go on.",
     }.get(verdict, "The rate is too large for single rows. Let the sweep choose it, which also caps each step.")
-    return Advice(advice if changes else "The run was stopped early. Let it go on.", changes | _unlimited(case))
+    return Advice(advice if changes else "The run was stopped early. Let it go on.", changes | _without_limits(case))

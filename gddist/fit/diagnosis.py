@@ -17,19 +17,25 @@ _RECENT = 30
 _WILD = 0.5  # of the constant model's cost: more than sampling adds to sgd's running loss
 
 
-@dataclass(frozen=True)
 class Case:
-    options: FitOptions
-    candidate: Descent[Any]
-    saved: Iterate
-    distance: float | None  # of the saved model, above the best cost
-    sure: bool  # otherwise `distance` is only a lower bound
-    separable: bool
-    survey: Callable[[], Spectrum | None]
+    """What is known of the candidate that is judged. Finding its distance from the optimum may take passes."""
+
+    def __init__(self, solver: Solver, candidate: Candidate) -> None:
+        self._rated, self._cost = solver.rated, candidate.cost
+        self.options, self.descent, self.saved = solver.problem.options, candidate.descent, candidate.saved
+        self.distance = self.descent.distance  # of the saved model, above the best cost
+        self.sure = True  # otherwise `distance` is only a lower bound
+        if self.descent.stopped_by not in ("tolerance", "divergence", "separation"):
+            self.distance, self.sure = self._cost.reference.distance(self.saved)
+        self.separable = self.descent.stopped_by == "separation" or self._cost.reference.separable
 
     @cached_property
-    def landscape(self) -> Spectrum | None:
-        return self.survey()
+    def spectrum(self) -> Spectrum | None:
+        """Of the Hessian at the optimum, for gd and sgd."""
+        if not self._rated:
+            return None
+        optimum = self._cost.reference.optimum(self.descent.first)
+        return self._rated.spectrum(self._cost.penalty, self.saved.theta, optimum)
 
     @property
     def allowance(self) -> float:
@@ -37,9 +43,9 @@ class Case:
         best = (
             self.saved.cost - self.distance
             if self.distance is not None
-            else self.candidate.rules.yardstick.constant_cost
+            else self.descent.rules.yardstick.constant_cost
         )
-        return self.candidate.rules.yardstick.allowance(best, 1e-14 * best)
+        return self.descent.rules.yardstick.allowance(best, 1e-14 * best)
 
 
 @dataclass(frozen=True)
@@ -50,10 +56,10 @@ class Diagnosis:
 
 
 def diagnose(case: Case) -> Diagnosis:
-    candidate, saved, distance = case.candidate, case.saved, case.distance
-    yardstick = candidate.rules.yardstick
-    if candidate.stopped_by == "divergence":
-        costs = np.nan_to_num(candidate.costs, nan=np.inf, posinf=np.inf)
+    descent, saved, distance = case.descent, case.saved, case.distance
+    yardstick = descent.rules.yardstick
+    if descent.stopped_by == "divergence":
+        costs = np.nan_to_num(descent.costs, nan=np.inf, posinf=np.inf)
         last = f"{costs[-1]:.4g}" if math.isfinite(costs[-1]) else "overflow"
         evidence = (
             f"The cost grew from {costs.min():.4g} at iteration {costs.argmin():,} to {last} at {len(costs) - 1:,}"
@@ -65,31 +71,31 @@ def diagnose(case: Case) -> Diagnosis:
         )
     within = distance is not None and distance <= yardstick.allowance(saved.cost, saved.rounding)
     gap = None if distance is None or (within and not case.sure) else yardstick.gap(distance, saved.cost)
-    if candidate.stopped_by == "patience":
-        evidence = f"The validation cost was lowest at iteration {candidate.best_iteration:,}, whose model is saved."
+    if descent.stopped_by == "patience":
+        evidence = f"The validation cost was lowest at iteration {descent.best_iteration:,}, whose model is saved."
         return Diagnosis("early_stopped", gap, evidence)
     if within and case.sure:
         return Diagnosis("converged", gap, f"The gap to the minimum is {gap:.1e}, within the tolerance.")
-    short = (
-        "unknown"
-        if gap is None
-        else ("" if case.sure else "at least ") + (f"{gap:.1%}" if gap >= 1e-3 else f"{gap:.1e}")
-    )
-    unsettled = (
-        _noise(case) if candidate.rules.stochastic else _rises(case) if case.options.optimizer.method == "gd" else None
-    )
+    short = "unknown" if gap is None else f"{gap:.1%}" if gap >= 1e-3 else f"{gap:.1e}"
+    if gap is not None and not case.sure:
+        short = f"at least {short}"
+    unsettled = None
+    if descent.rules.stochastic:
+        unsettled = _noise(case)
+    elif case.options.optimizer.method == "gd":
+        unsettled = _rises(case)
     if unsettled:
         return Diagnosis(unsettled[0], gap, f"{unsettled[1]} The gap to the minimum is {short}.")
-    return Diagnosis("slow", gap, f"Stopped by {candidate.stopped_by}. The gap to the minimum is still {short}.")
+    return Diagnosis("slow", gap, f"Stopped by {descent.stopped_by}. The gap to the minimum is still {short}.")
 
 
 def _rises(case: Case) -> tuple[str, str] | None:
-    costs, optimizer = np.asarray(case.candidate.costs), case.options.optimizer
+    costs, optimizer = np.asarray(case.descent.costs), case.options.optimizer
     rose = np.diff(costs) > case.saved.rounding
     recent = rose[-_RECENT:]
     # A cycle of two steps can hold one cost, so a rate past the limit counts even if the curve has gone flat.
-    beyond = case.landscape and case.saved.learning_rate > case.landscape.limit(optimizer.momentum)
-    if isinstance(optimizer.learning_rate, str) or (optimizer.momentum and case.landscape and not beyond):
+    beyond = case.spectrum and case.saved.learning_rate > case.spectrum.limit(optimizer.momentum)
+    if isinstance(optimizer.learning_rate, str) or (optimizer.momentum and case.spectrum and not beyond):
         return None  # momentum makes a stable cost swing too
     if recent.sum() > 1 or (recent.any() and beyond):
         first = int(rose.argmax()) + 1
@@ -97,19 +103,19 @@ def _rises(case: Case) -> tuple[str, str] | None:
             "oscillating",
             f"The cost rose at {recent.sum()} of the last {len(recent)} iterations, first at {first:,}.",
         )
-    if beyond and case.candidate.method.zigzags():
+    if beyond and case.descent.method.zigzags():
         return "oscillating", "Each step undoes the one before it."
     return None
 
 
 def _noise(case: Case) -> tuple[str, str] | None:
-    candidate, distance = case.candidate, case.distance
-    if distance is None or candidate.iterations < 2:
+    descent, distance = case.descent, case.distance
+    if distance is None or descent.iterations < 2:
         return None
-    best, costs = case.saved.cost - distance, np.asarray(candidate.costs)
+    best, costs = case.saved.cost - distance, np.asarray(descent.costs)
     recent = costs[1:][-max(min(_RECENT, len(costs) // 2), 2) :]
     running = float(np.median(recent))
-    if running - best > _WILD * candidate.rules.yardstick.constant_cost and running > min(
+    if running - best > _WILD * descent.rules.yardstick.constant_cost and running > min(
         costs[0], 2 * case.saved.cost
     ):
         return (
@@ -117,11 +123,11 @@ def _noise(case: Case) -> tuple[str, str] | None:
             f"The running loss is about {running:.3g}, where the minimum is {best:.3g}: the steps overshoot.",
         )
     # Without noise, the steps taken so far would have covered this much of the way.
-    if landscape := case.landscape:
-        left = float(landscape.from_start @ np.exp(-2 * landscape.curvatures * candidate.method.travel))
+    if spectrum := case.spectrum:
+        left = float(spectrum.from_start @ np.exp(-2 * spectrum.curvatures * descent.method.travel))
         levelled = left < distance / 4
     else:
-        earlier = [cost for iteration, cost in candidate.checks if 0 < iteration <= candidate.iterations / 2]
+        earlier = [cost for iteration, cost in descent.checks if 0 < iteration <= descent.iterations / 2]
         levelled = bool(earlier) and earlier[-1] - best < 1.2 * distance
     return (
         ("noisy", "The steps have been long enough to reach the minimum, and their own noise holds the cost up.")

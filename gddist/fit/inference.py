@@ -13,10 +13,12 @@ from gddist.optim.factored import cholesky
 
 
 def standard_errors(
-    objective: MeanLoss, coordinates: Coordinates, family: Family, theta: Floats,
-    frozen: Mask, unbounded: Mask, robust: bool, weight: float, pearson: float,
-) -> tuple[StandardErrors, list[Notice]]:  # fmt: skip
-    """`frozen` and `unbounded` coordinates get none. `pearson` is the sum of weighted, squared Pearson residuals."""
+    problem: Problem, theta: Floats, separable: bool, pearson: float
+) -> tuple[StandardErrors, list[Notice]]:
+    """Frozen and unbounded coordinates get none. `pearson` is the sum of weighted, squared Pearson residuals."""
+    objective, coordinates, family, frozen = problem.objective, problem.coordinates, problem.family, problem.frozen
+    robust, weight = problem.options.model.standard_errors == "robust", problem.data.dataset.weight
+    unbounded = coordinates.spread(problem.structure.unbounded != 0) | separable
     point, kept = (theta, 0.0), np.flatnonzero(~(frozen | unbounded))
     freedom, notices = weight - np.count_nonzero(~frozen), []
     dispersion = 1.0 if family.dispersion == "one" else pearson / freedom if freedom > 0 else np.nan

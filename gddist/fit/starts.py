@@ -34,10 +34,10 @@ class ConstantModel:
     cost: float  # on the sample, if there is one
 
 
-def constant_model(rows: TrainingData, model: Model) -> ConstantModel:
-    dataset = rows.dataset
+def constant_model(data: TrainingData, model: Model) -> ConstantModel:
+    dataset = data.dataset
     design, only_intercept = dataset.encoding.design, np.arange(dataset.encoding.slots) == INTERCEPT
-    objective = MeanLoss(rows, Coordinates(dataset, model, only_intercept), design.family, bool(dataset.sample_rows))
+    objective = MeanLoss(data, Coordinates(dataset, model, only_intercept), design.family, bool(dataset.sample_rows))
     predictor = design.family.link.predictor(dataset.statistics.mean_target)
     if design.family.mean_is_optimal(has_offset=bool(design.offset)):
         return ConstantModel(predictor, objective.measure([(predictor, 0.0)])[0].loss)
@@ -59,8 +59,8 @@ def random_start(coordinates: Coordinates, seed: int) -> Floats:
     return np.random.default_rng(seed).normal(0, spread, coordinates.size)
 
 
-def earlier_start(rows: TrainingData, coordinates: Coordinates, earlier: FittedModel) -> tuple[Floats, Notice]:
-    encoding = rows.dataset.encoding
+def earlier_start(data: TrainingData, coordinates: Coordinates, earlier: FittedModel) -> tuple[Floats, Notice]:
+    encoding = data.dataset.encoding
     known = {None: INTERCEPT} | earlier.encoding.names
     pairs = [(slot, known[name]) for name, slot in ({None: INTERCEPT} | encoding.names).items() if name in known]
     labels, earlier_labels = encoding.class_names(), earlier.encoding.class_names()
@@ -75,7 +75,7 @@ def earlier_start(rows: TrainingData, coordinates: Coordinates, earlier: FittedM
 
 
 def sample_fits(
-    rows: TrainingData,
+    data: TrainingData,
     coordinates: Coordinates,
     penalties: list[ElasticNet],
     frozen: Mask,
@@ -83,32 +83,32 @@ def sample_fits(
     constant_cost: float,
 ) -> list[Point]:
     """Each candidate's optimum on the sample, to within the sample's own error."""
-    dataset = rows.dataset
+    dataset = data.dataset
     family = dataset.encoding.design.family
-    objective = MeanLoss(rows, coordinates, family, sample=True, rough=not family.is_kinked)
+    objective = MeanLoss(data, coordinates, family, sample=True, rough=not family.is_kinked)
     # A sample may separate, or miss a level, so it gets a ridge.
     dense = coordinates.spread(np.arange(coordinates.slots) < len(coordinates.centres))
     ridge = np.where(dense, 1.0, _LEVEL_RIDGE) / dataset.sample_rows
     if family.link.is_linear:
         ridge[:] = 0
     ridge[: coordinates.intercepts] = 0
-    yardstick, hessians = (
+    tolerance, hessians = (
         Tolerance(min(coordinates.size / dataset.sample_rows, 1e-3), constant_cost),
         Hessians(objective),
     )
     methods = [
-        QuasiNewton(objective, ElasticNet(penalty.l1, penalty.l2 + ridge), yardstick, frozen, *start, hessians)
+        QuasiNewton(objective, ElasticNet(penalty.l1, penalty.l2 + ridge), tolerance, frozen, *start, hessians)
         for penalty in penalties
     ]
-    candidates = [Descent(method, StopRules(yardstick, max_iterations=_SAMPLE_ITERATIONS)) for method in methods]
-    descend(objective, candidates)
-    return [(candidate.last.theta, method.width) for candidate, method in zip(candidates, methods, strict=True)]
+    descents = [Descent(method, StopRules(tolerance, max_iterations=_SAMPLE_ITERATIONS)) for method in methods]
+    descend(objective, descents)
+    return [(descent.last.theta, method.width) for descent, method in zip(descents, methods, strict=True)]
 
 
-def one_outcome_push(rows: TrainingData, coordinates: Coordinates, structure: Structure) -> Floats:
+def one_outcome_push(data: TrainingData, coordinates: Coordinates, structure: Structure) -> Floats:
     """Takes the levels with one outcome most of the way to infinity. Newton's method would go there by steps of 1."""
     push = np.zeros((coordinates.slots, coordinates.classes))
     slots = np.flatnonzero(structure.unbounded * ~structure.aliased)
-    classes = rows.dataset.statistics.sole_outcomes[slots].astype(int) if coordinates.classes > 1 else 0
+    classes = data.dataset.statistics.sole_outcomes[slots].astype(int) if coordinates.classes > 1 else 0
     push[slots, classes] = _FAR_ENOUGH * structure.unbounded[slots]
     return push[coordinates.free].ravel()

@@ -19,8 +19,6 @@ from gddist.runs.damage import damaged
 _BEAT_SECONDS, _REMOTE_BEAT_SECONDS, _BEATS_PER_TIMEOUT = 1.0, 3.0, 6
 _GRACE_SECONDS = 5.0  # for a round to end, so that a checkpoint can be taken
 _MOST_LINES = 20_000
-_UNKNOWN = dict.fromkeys(["verdict", "stopped_by", "evidence", "advice", "cost", "estimated_gap", "iterations"])
-_UNKNOWN |= dict.fromkeys(["passes", "rows", "learning_rate", "metrics", "error", "checkpoint", "layout", "ended"])
 _KEPT_ON_RESUME = ("started", "iterations", "cost", "passes", "rows", "checkpoint", "layout", "storage_failures")
 
 
@@ -37,27 +35,12 @@ class Journal:
     def __init__(self, attempt: Attempt, progress: Progress) -> None:
         self.attempt, folder, job = attempt, attempt.folder, attempt.request.job
         resumed = attempt.number > 1
-        earlier = status.written_summary(folder) if resumed and folder.has(store.SUMMARY) else {}
+        earlier: Summary = status.written_summary(folder) if resumed and folder.has(store.SUMMARY) else {}
         self._lines, damage = read_log(folder) if resumed else ([], None)
         self._published_lines = len(self._lines)
         self._audience = progress, LineProgress(lambda line: self._lines.append(f"{status.now()[:19]}Z {line}"))
-        self._summary: dict[str, Any] = {
-            "format": store.FORMAT,
-            "run_id": folder.run_id,
-            "run_dir": folder.url,
-            "name": job["name"],
-            "state": "queued",
-            "phase": "start",
-            "loss": job["model"]["loss"],
-            "method": job["optimizer"]["method"],
-            "started": status.now(),
-            **_UNKNOWN,
-            "suggested": {},
-            "notices": [],
-            "seconds": {},
-            "versions": {},
-            **{key: earlier[key] for key in _KEPT_ON_RESUME if key in earlier},
-        }
+        kept = cast(Summary, {key: value for key, value in earlier.items() if key in _KEPT_ON_RESUME})
+        self._summary: Summary = {**first_summary(folder, job, status.now()), **kept}
         self._latest: tuple[int, float, int] | None = None
         self._publishing, self._ended = threading.Lock(), threading.Event()
         self._stop_at = 0.0
@@ -67,13 +50,14 @@ class Journal:
             self.event(str(damage))
 
     @property
-    def summary(self) -> dict[str, Any]:
-        latest = dict(zip(("iterations", "cost", "passes"), self._latest or (), strict=False))
-        live = latest if self._summary["verdict"] is None else {}
-        return self._summary | live | {"attempt": self.attempt.number, "driver": self.attempt.heartbeat()}
+    def summary(self) -> Summary:
+        summary: Summary = {**self._summary, "attempt": self.attempt.number, "driver": self.attempt.heartbeat()}
+        if self._latest and summary["verdict"] is None:
+            summary["iterations"], summary["cost"], summary["passes"] = self._latest
+        return summary
 
-    def update(self, values: Mapping[str, Any]) -> None:
-        self._summary = self._summary | dict(values)  # a new dict, since the heartbeat may be reading the old
+    def update(self, values: Summary) -> None:
+        self._summary = {**self._summary, **values}  # a new dict, since the heartbeat may be reading the old
 
     @contextmanager
     def phase(self, name: str, detail: str = "") -> Iterator[None]:
@@ -88,7 +72,7 @@ class Journal:
             self.update({"seconds": self._summary["seconds"] | {name: round(time.perf_counter() - started, 4)}})
 
     def notices(self, notices: list[Notice]) -> None:
-        self.update({"notices": self._summary["notices"] + [asdict(notice) for notice in notices]})
+        self.update({"notices": self._summary["notices"] + [cast(NoticeSummary, asdict(notice)) for notice in notices]})
         for notice in notices:
             for progress in self._audience:
                 progress.notice(notice)
@@ -98,11 +82,11 @@ class Journal:
             progress.event(text)
 
     def iteration(
-        self, candidate: int, iteration: int, cost: float, held_out: float, passes: int, seconds: float
+        self, candidate: int, iteration: int, cost: float, validation_cost: float, passes: int, seconds: float
     ) -> None:
         self._latest = iteration, cost, passes
         for progress in self._audience:
-            progress.iteration(candidate, iteration, cost, held_out, seconds)
+            progress.iteration(candidate, iteration, cost, validation_cost, seconds)
 
     @property
     def has_work_to_save(self) -> bool:

@@ -12,24 +12,8 @@ from gddist.runs.damage import damaged, has_shape, parsing
 from gddist.runs.store import STATE, SUMMARY, RunFolder, parse_json
 
 LIVE = ("queued", "running")
-_STATES = (*LIVE, "succeeded", "failed", "cancelled", "lost")
 _REQUIRE_CONVERGED = f"{STATE}/require-converged"
 
-_NUMBER = int | float | None
-_SETTINGS = dict.fromkeys(["l1", "l2", "learning_rate"], _NUMBER)
-_CANDIDATE_SHAPE = {**_SETTINGS, "stopped_by": str | None, "cost": _NUMBER, "checks": list | None}
-CANDIDATES_SHAPE = {"candidate": int, "candidates": [_CANDIDATE_SHAPE]}
-_SUMMARY_SHAPE = {
-    **dict.fromkeys(["run_id", "name", "state", "loss", "method", "started"], str),
-    **dict.fromkeys(["phase", "verdict", "stopped_by", "evidence", "advice", "error", "ended"], str | None),
-    **dict.fromkeys(["cost", "estimated_gap", "iterations", "passes", "rows", "learning_rate"], _NUMBER),
-    **dict.fromkeys(["metrics", "checkpoint", "layout"], dict | None),
-    **dict.fromkeys(["suggested", "seconds", "versions", "driver"], dict),
-    "notices": [{"message": str}],
-    "attempt": int,
-}
-_VERDICT_SHAPE = {**_SETTINGS, "verdict": str, "evidence": str, "advice": str, "iterations": int, "passes": int}
-_VERDICT_SHAPE |= CANDIDATES_SHAPE
 
 
 def now() -> str:
@@ -74,38 +58,36 @@ def is_lost(driver: dict[str, Any]) -> bool:
         return False
 
 
-def parse_summary(content: bytes, folder: RunFolder) -> dict[str, Any]:
-    summary = parse_json(content, url := f"{folder.url}/{SUMMARY}", _SUMMARY_SHAPE)
-    has_verdict = summary["verdict"] or summary["state"] == "succeeded"
-    rest = _VERDICT_SHAPE if has_verdict else CANDIDATES_SHAPE if "candidates" in summary else {}
-    if summary["state"] not in _STATES or not has_shape(summary, rest):
-        raise damaged(url)
+def parse_summary(content: bytes, folder: RunFolder) -> Summary:
+    saved = parse_json(content, url := f"{folder.url}/{SUMMARY}")
+    with parsing(url):
+        summary = checked_summary(saved)
     check_heartbeat(summary["driver"], url)
     return summary
 
 
-def written_summary(folder: RunFolder) -> dict[str, Any]:
+def written_summary(folder: RunFolder) -> Summary:
     """As its driver last wrote it."""
     return parse_summary(folder.read(SUMMARY), folder)
 
 
-def as_seen(summary: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
+def as_seen(summary: Summary, folder: RunFolder) -> Summary:
     if summary["state"] in LIVE and is_lost(summary["driver"]):
         again = written_summary(folder)  # the driver may have ended in the meantime
-        summary = again | {"state": "lost"} if again["driver"] == summary["driver"] else again
-    return summary | {"run_dir": folder.url}  # the folder may have been moved
+        summary = {**again, "state": "lost"} if again["driver"] == summary["driver"] else again
+    return {**summary, "run_dir": folder.url}  # the folder may have been moved
 
 
-def read_summary(folder: RunFolder) -> dict[str, Any]:
+def read_summary(folder: RunFolder) -> Summary:
     return as_seen(written_summary(folder), folder)
 
 
-def is_finished(summary: dict[str, Any]) -> bool:
+def is_finished(summary: Summary) -> bool:
     """Whether it got as far as a verdict. Any other run that has ended can be resumed."""
     return summary["state"] in ("succeeded", "failed") and summary["verdict"] is not None
 
 
-def should_be_retried(summary: dict[str, Any]) -> bool:
+def should_be_retried(summary: Summary) -> bool:
     """Whether `resume --lost` takes it up."""
     return bool(summary["state"] == "lost" or (summary["state"] == "failed" and summary.get("retryable")))
 
@@ -116,18 +98,18 @@ def require_converged(folder: RunFolder) -> None:
         folder.write(_REQUIRE_CONVERGED, b"")
 
 
-def is_accepted(summary: dict[str, Any]) -> bool:
+def is_accepted(summary: Summary) -> bool:
     """Whether it has a model that no `--require-converged` rejects."""
     return bool(summary["state"] == "succeeded") and (
         summary["verdict"] == "converged" or not RunFolder(summary["run_dir"]).has(_REQUIRE_CONVERGED)
     )
 
 
-def can_go_on(summary: dict[str, Any]) -> bool:
+def can_go_on(summary: Summary) -> bool:
     """Of a finished run: whether raising a limit would make a difference."""
     return any(candidate["stopped_by"] in RAISABLE for candidate in summary["candidates"])
 
 
-def exit_status(summary: dict[str, Any]) -> int:
+def exit_status(summary: Summary) -> int:
     by_state = {"queued": 0, "running": 0, "succeeded": 0, "cancelled": CANCELLED_STATUS}
     return by_state.get(summary["state"], 2 if summary.get("invalid") else 1)

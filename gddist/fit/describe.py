@@ -1,0 +1,112 @@
+"""Builds the fit's part of the summary."""
+
+import numpy as np
+
+from gddist.engine.loading import Dataset
+from gddist.engine.scores import HeldScores
+from gddist.fit.advice import Advice
+from gddist.fit.candidates import Candidate
+from gddist.fit.diagnosis import Diagnosis
+from gddist.fit.problem import Problem
+from gddist.fit.solver import Solver
+from gddist.fit.summary import CandidateSummary, FitSummary, Influence
+from gddist.model.fitted import FittedModel
+
+_INFLUENTIAL = 20
+
+
+def describe_data(problem: Problem) -> FitSummary:
+    dataset, executor = problem.data.dataset, problem.data.executor
+    return {
+        "rows": dataset.rows,
+        "positive": dataset.encoding.positive_label,
+        "validation_rows": dataset.validation_rows,
+        "streamed_rows": dataset.streamed_rows,
+        "free_coefficients": problem.coordinates.size,
+        "lanes": dataset.lanes or None,
+        "workers": len(executor.layout.threads),
+        "threads": sum(executor.threads),
+    }
+
+
+def describe_progress(solver: Solver, leader: Candidate | None = None) -> FitSummary:
+    """Without a `leader`, that is the candidate with the least cost so far."""
+    if not (started := [candidate for candidate in solver.candidates if candidate.descent.costs]):
+        return {}
+    leader = leader or min(started, key=lambda one: (one.dropped, np.nan_to_num(one.saved.cost, nan=np.inf)))
+    return {
+        "candidate": leader.descent.number,
+        "candidates": [_describe_candidate(candidate) for candidate in started],
+        "iterations": leader.descent.iterations,
+        "cost": leader.saved.cost,
+        "passes": solver.problem.data.passes,
+        "learning_rate": leader.rate,
+    }
+
+
+def describe_verdict(solver: Solver, best: Candidate, diagnosis: Diagnosis, advice: Advice) -> FitSummary:
+    own = _describe_candidate(best)
+    summary: FitSummary = {
+        **describe_data(solver.problem),
+        **describe_progress(solver, best),
+        "verdict": diagnosis.verdict,
+        "evidence": diagnosis.evidence,
+        "estimated_gap": diagnosis.gap,
+        "advice": advice.advice,
+        "suggested": advice.suggested,
+        "iterations_needed": advice.iterations_needed,
+        "stopped_by": own["stopped_by"],
+        "l1": own["l1"],
+        "l2": own["l2"],
+        "validation_cost": own["validation_cost"],
+        "nonzero": own["nonzero"],
+    }
+    if solver.rated and isinstance(solver.problem.options.optimizer.learning_rate, str):
+        summary["learning_rate"] = best.descent.method.rate  # the one that it ended on
+    return summary
+
+
+def describe_model(dataset: Dataset, model: FittedModel, scores: HeldScores) -> FitSummary:
+    summary: FitSummary = {
+        "metrics": {**scores.training.metrics(dataset.exposure)},
+        "validation_metrics": None,
+        "influential": _influential(dataset, model),
+    }
+    if dataset.validation_rows:
+        summary["validation_metrics"] = {**scores.validation.metrics(dataset.validation_exposure)}
+    if model.errors:
+        summary["dispersion"] = model.errors.dispersion
+    return summary
+
+
+def _describe_candidate(candidate: Candidate) -> CandidateSummary:
+    saved, descent = candidate.saved, candidate.descent
+    return {
+        "l1": candidate.cost.l1,
+        "l2": candidate.cost.l2,
+        "learning_rate": candidate.rate,
+        "stopped_by": descent.stopped_by,
+        "iterations": descent.iterations,
+        "cost": saved.cost,
+        "validation_cost": saved.validation_cost,
+        "checks": list(descent.checks) or None,
+        "nonzero": int(np.count_nonzero(saved.theta)),
+    }
+
+
+def _influential(dataset: Dataset, model: FittedModel) -> list[Influence]:
+    """The coefficients that move the predictor most, by the root mean square of their term."""
+    encoding = dataset.encoding
+    names, slots, labels = list(encoding.names), list(encoding.names.values()), encoding.class_names()
+    values = model.raw[slots]
+    effects = values * np.sqrt(dataset.statistics.mean_squares[slots])[:, None]
+    top = np.unravel_index(np.argsort(-np.abs(effects), axis=None)[:_INFLUENTIAL], effects.shape)
+    return [
+        {
+            "name": names[row] + (f" → {labels[c]}" if len(labels) > 1 else ""),
+            "value": float(values[row, c]),
+            "effect": float(effects[row, c]),
+        }
+        for row, c in zip(*top, strict=True)
+        if effects[row, c]
+    ]

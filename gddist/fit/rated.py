@@ -1,0 +1,108 @@
+"""Sets up and runs the methods that have a learning rate: gd and sgd."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gddist.core.arrays import Floats
+from gddist.engine.rounds import Rounds
+from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate
+from gddist.fit.problem import Problem
+from gddist.optim.gradient_descent import GradientDescent
+from gddist.optim.loop import Observer, descend
+from gddist.optim.method import RatedMethod
+from gddist.optim.penalty import ElasticNet
+from gddist.optim.rates import SCHEDULES
+from gddist.optim.spectrum import Spectrum, spectrum_at
+from gddist.optim.stochastic import StochasticDescent, first_check
+from gddist.optim.stopping import Descent
+from gddist.optim.sweep import Sweep
+
+_GD_TRIAL = 4  # iterations
+_SGD_CAUTION = 0.03  # of the rate that would fit a typical row in one step
+_TRIAL_MARGIN = 0.3  # of the sampling error
+
+
+class RatedMethods:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._optimizer = problem, problem.options.optimizer
+        optimizer, coordinates = self._optimizer, problem.coordinates
+        stochastic = optimizer.method == "sgd"
+        # For sgd, centring a sparse column would touch every index at each row.
+        self._reparametrization = coordinates.frame(centre_sparse=not stochastic)
+        self.rounds = None
+        if stochastic:
+            standardize = problem.options.model.standardize
+            self.rounds = Rounds(problem.data, problem.objective, coordinates, optimizer, standardize)
+        self._first_guess = problem.start.copy()
+        if optimizer.init in ("zeros", "random"):  # a far-off intercept would set the rate for all the rest
+            self._first_guess[: coordinates.intercepts] = problem.constant.predictor[: coordinates.intercepts]
+        mean_target = float(problem.data.dataset.statistics.mean_target.max())
+        curvature = problem.family.typical_curvature(mean_target, problem.constant.cost)
+        length = self._reparametrization.squared_length(problem.objective.mean_squares) / coordinates.classes
+        self._likely_rate = (1 - optimizer.momentum) / (curvature * length)
+        if stochastic:
+            self._likely_rate *= min(_SGD_CAUTION * optimizer.batch_size, 1)
+
+    def method(self, penalty: ElasticNet, rate: float) -> RatedMethod:
+        optimizer, schedule = self._optimizer, SCHEDULES[self._optimizer.schedule or "constant"]
+        shared = penalty, self._reparametrization, self._problem.start, rate, schedule
+        if self.rounds:
+            return StochasticDescent(
+                *shared,
+                average=optimizer.average,
+                rounds_per_pass=self.rounds.per_pass,
+                steps_per_round=self.rounds.steps / (1 - optimizer.momentum),
+                guess=self._first_guess if optimizer.learning_rate == "auto" else None,
+            )
+        searching = optimizer.learning_rate == "line_search"
+        return GradientDescent(*shared, momentum=optimizer.momentum, control="line search" if searching else "fixed")
+
+    def run(self, costs: Sequence[PenalisedCost], candidates: list[Candidate], observer: Observer) -> None:
+        """Starts the descent, or takes it up where the `candidates` are."""
+        rates = self._optimizer.learning_rate
+        if rates == "auto" and not any(one.descent.method.control == "step back" for one in candidates):
+            self._sweep(costs, candidates, observer)
+        elif not candidates:
+            for cost in costs:
+                for rate in [self._likely_rate] if isinstance(rates, str) else dict.fromkeys(rates):
+                    add_candidate(candidates, cost, rate, self.method(cost.penalty, rate))
+        descend(self.rounds or self._problem.objective, [one.descent for one in candidates], observer)
+
+    def _sweep(self, costs: Sequence[PenalisedCost], candidates: list[Candidate], observer: Observer) -> None:
+        rounds = self.rounds
+
+        def sweep(cost: PenalisedCost) -> Sweep:
+            trials = {one.rate: one.descent for one in candidates if one.cost is cost and one.rate}
+            steady = not (rounds or self._optimizer.momentum)
+            return Sweep(trials, self._likely_rate, self._trial_noise if rounds else None, steady)
+
+        trial_length = first_check(rounds.per_pass) if rounds else _GD_TRIAL
+        while True:
+            descents = [candidate.descent for candidate in candidates]
+            descend(rounds or self._problem.objective, descents, observer, trial_length)
+            self.measure_exactly(descents)
+            if not (untried := [(cost, rate) for cost in costs for rate in sweep(cost).more()]):
+                break
+            for cost, rate in untried:
+                add_candidate(candidates, cost, rate, self.method(cost.penalty, rate))
+        for cost in costs:
+            sweep(cost).settle()
+
+    def _trial_noise(self, cost: float) -> float:
+        assert self.rounds
+        problem, share = self._problem, min(first_check(self.rounds.per_pass) / self.rounds.per_pass, 1)
+        rows = problem.data.dataset.rows * share
+        return _TRIAL_MARGIN * problem.family.sampling_error(problem.coordinates.size, rows, cost)
+
+    def measure_exactly(self, descents: Sequence[Descent[Any]]) -> None:
+        """Gives each sgd descent that stopped between two checks the exact cost of its model."""
+        if rough := [one for one in descents if not one.last.exact and one.stopped_by != "divergence"]:
+            measured = self._problem.objective.measure([(descent.last.theta, 0.0) for descent in rough])
+            for descent, found in zip(rough, measured, strict=True):
+                descent.last = descent.method.exactly(descent.last, found)
+                descent.checks.append((descent.iterations, descent.last.cost))
+
+    def spectrum(self, penalty: ElasticNet, theta: Floats, optimum: Floats) -> Spectrum | None:
+        problem = self._problem
+        hessian, _ = problem.hessians.at((optimum, problem.constant_point[1] / 10), own=True)
+        return spectrum_at(hessian, penalty, self._reparametrization, problem.start, theta, optimum)
