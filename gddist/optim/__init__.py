@@ -1,3 +1,3 @@
-"""Descent methods, stopping rules and diagnosis. They know an objective, and no Dask or Parquet."""
+"""Descent methods, penalties and stop rules. They see the data only through an Objective."""
 
 RAISABLE = ("max_iterations", "max_passes", "max_time", "patience")  # a descent that one of these ended can go on

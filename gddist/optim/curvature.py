@@ -1,89 +1,133 @@
-"""A quadratic model of the cost: a Hessian taken earlier, corrected by the steps made since."""
+"""The curvature model: a quadratic model of the cost, the step that minimises it, and when to take a new Hessian."""
 
-from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
-from gddist.core.arrays import Floats, Mask
-from gddist.optim.factored import Factored
+from gddist.core.arrays import Floats
+from gddist.optim.base_hessian import base_hessian
+from gddist.optim.cost import Cost, Evaluation
+from gddist.optim.hessians import Hessians
+from gddist.optim.lbfgs import LbfgsMatrix, pairs_for_low_rank
 from gddist.optim.objective import Hessian
-from gddist.optim.penalty import Penalty
-from gddist.optim.state import Stateful, record
+from gddist.optim.proximal import proximal_newton_step
+from gddist.optim.state import Stateful
 
-_LEAST_CURVATURE = 1e-18
-_MOST_PAIRS, _PAIR_VALUES = 30, 20_000_000
+SAFETY = 10  # the factor on a decrease expected by a Hessian that is sampled, or from an earlier point
+_GOOD_CONTRACTION = 0.1  # of the expected decrease, per step; anything slower calls for a new Hessian
+_PLAUSIBLE = 0.02  # of the cost: what the sample's own error can leave to gain
+_NEAR = 1e-4  # of the cost: an expected decrease that shows the optimum to be near
+_KINKED_AGE = 5  # steps; rows keep passing in and out of the kink
 
-Pair = tuple[Floats, Floats, float]  # a step, its change in gradient, and their product
 
-
-@record("curvature")
 class Curvature(Stateful):
-    saved = ("complete", "exact", "stride", "_frozen", "diagonal", "head", "matrix", "_spikes", "pairs")
+    stored: ClassVar = {
+        "matrix": "_matrix",
+        "exact": "_exact",
+        "stride": "_stride",
+        "own_hessian": "_own_hessian",
+        "age": "_age",
+        "refreshes": "_refreshes",
+    }
 
-    def __init__(self, hessian: Hessian, penalty: Penalty, frozen: Mask) -> None:
-        """No step moves a `frozen` coordinate."""
-        self.complete, self.exact, self.stride = hessian.complete, hessian.exact, hessian.stride
-        self._frozen = frozen
-        floor = _LEAST_CURVATURE * hessian.diagonal.max() or 1.0
-        self.diagonal = np.maximum(hessian.diagonal, floor) + penalty.l2
-        kept = np.flatnonzero(~frozen[hessian.head])
-        self.head, self.matrix = hessian.head[kept], hessian.matrix[np.ix_(kept, kept)]
-        np.fill_diagonal(self.matrix, self.diagonal[self.head])
-        self.pairs: list[Pair] = []
-        self._spikes = [] if hessian.spikes is None else self._as_pairs(np.where(frozen, 0.0, hessian.spikes))
+    def __init__(self, cost: Cost, hessians: Hessians | None) -> None:
+        """Without `hessians` it is plain L-BFGS, scaled by the features' mean squares."""
+        self._cost, self._hessians = cost, hessians
+        self._matrix: LbfgsMatrix | None = None
+        self._exact, self._stride = False, 1.0  # as in Hessian
+        self._own_hessian = False  # taken at a point of this descent, not shared by another
+        self._age = 0  # steps since the Hessian was taken
+        self._refreshes = 0  # Hessians taken at this smoothing width
 
-    def _as_pairs(self, spikes: Floats) -> list[Pair]:
-        """Steps along the directions that the spikes only stretch, from which BFGS learns them exactly."""
-        root = np.sqrt(self.diagonal)
-        _, sizes, directions = np.linalg.svd(spikes / root, full_matrices=False)
-        stretches = (1 + sizes**2).tolist()
-        return [(way / root, by * way * root, by) for by, way in zip(stretches, directions, strict=True)]
+    @property
+    def complete(self) -> bool:
+        return self._matrix is not None and self._matrix.base.complete
 
-    @cached_property
-    def _factored(self) -> Factored:
-        return Factored(self.matrix)
+    @property
+    def error_factor(self) -> float | None:
+        """How many times the expected decrease the true one may be. None if the model can't bound that."""
+        if not (self.complete and self._own_hessian):
+            return None
+        return 1 if self._exact and not self._age else self._safety
 
-    def learn(self, step: Floats, change: Floats) -> None:
-        if (product := float(step @ change)) > 0:
-            most = int(np.clip(_PAIR_VALUES / len(step), 5, _MOST_PAIRS))
-            self.pairs = [*self.pairs[1 - most :], (step, change, product)]
+    @property
+    def _safety(self) -> float:
+        return max(SAFETY, self._stride)
 
-    def _base_solve(self, vector: Floats) -> Floats:
-        solved = np.where(self._frozen, 0.0, vector / self.diagonal)
-        solved[self.head] = self._factored.solve(vector[self.head])
-        return solved
+    def newton_step(self, now: Evaluation) -> tuple[Floats, float]:
+        """The step that minimises the model, and the decrease in cost that the model expects of it."""
+        assert self._matrix
+        penalty = self._cost.penalty
+        if not penalty.is_smooth:
+            return proximal_newton_step(self._matrix, now.theta, now.gradient, penalty)
+        step = -self._matrix.solve(now.gradient)
+        if not self.complete and penalty.curvature.any():
+            # Only the penalty curves the cost along a shift of all of a column's levels, so no diagonal can tell.
+            step = self._cost.objective.balanced(now.theta + step) - now.theta
+        return step, max(-float(now.gradient @ step) / 2, 0.0)
 
-    def base_times(self, vector: Floats) -> Floats:
-        product = self.diagonal * vector
-        product[self.head] = self.matrix @ vector[self.head]
-        return product
+    def learn(self, step: Floats, gradient_change: Floats) -> None:
+        assert self._matrix
+        self._matrix.learn(step, gradient_change)
+        self._age += 1
 
-    def _stretch(self) -> float:
-        """A partial Hessian gives the shape; the last step gives the size."""
-        if self.complete or not self.pairs:
-            return 1.0
-        _, change, product = self.pairs[-1]
-        return product / float(change @ self._two_loops(change, self._spikes, 1.0))
+    def is_stale(self, now: Evaluation, expected: float, expected_before: float, backtracked: bool) -> bool:
+        """Whether a new Hessian is worth its cost, judging by how the last step shrank the expected decrease."""
+        objective, allowance = self._cost.objective, self._cost.allowance(now)
+        if not self._hessians or not self._age or self._safety * expected <= allowance:
+            return False
+        if objective.constant_curvature and (self._exact or not self.complete):
+            return False
+        if not self.complete and now.width:
+            return self._age >= _KINKED_AGE
+        if not self.complete:  # it converges slowly even when fresh, so wait longer each time
+            return self._age >= max(objective.hessian_cost, 2**self._refreshes)
+        contraction = expected / max(expected_before, expected)
+        slow = contraction > _GOOD_CONTRACTION
+        if self._stride > 1:
+            return backtracked or slow
+        steps_worth = objective.hessian_cost / 2
+        nearly_there = self._safety * expected * contraction ** max(steps_worth - 1, 0) <= allowance
+        return (backtracked or (slow and not nearly_there)) and self._age >= steps_worth
 
-    def solve(self, gradient: Floats) -> Floats:
-        return self._two_loops(gradient, self._spikes + self.pairs, self._stretch())
+    def refresh(self, now: Evaluation, expected: float, search_failed: bool) -> None:
+        """Takes a new Hessian. The first is the sample's, which needs no pass, if it expects a plausible decrease."""
+        objective = self._cost.objective
+        if self._hessians and not self._refreshes and (sampled := objective.sample_hessian(now.point)):
+            self._adopt(sampled, own=True)
+            _, expected = self.newton_step(now)
+            if expected <= _PLAUSIBLE * now.cost:
+                self._refreshes = 1
+                return
+        earlier = self._matrix
+        matrix = self._adopt(*self._new_hessian(now, expected, search_failed))
+        if earlier and not self.complete and self._age and self._refreshes > 2:
+            matrix.pairs = earlier.pairs[-self._age // 2 :]
+        self._age = 0
+        self._refreshes += 1
 
-    def _two_loops(self, gradient: Floats, pairs: list[Pair], stretch: float) -> Floats:
-        vector, weights = gradient.copy(), []
-        for step, change, product in reversed(pairs):
-            weights.append(step @ vector / product)
-            vector -= weights[-1] * change
-        vector = stretch * self._base_solve(vector)
-        for (step, change, product), weight in zip(pairs, reversed(weights), strict=True):
-            vector += (weight - change @ vector / product) * step
-        return vector
+    def discard(self) -> None:
+        """Drops the model, so that the next one inherits none of its pairs."""
+        self._matrix = None
 
-    def unrolled(self) -> tuple[float, Floats, Floats]:
-        """The same model as size · base + factorsᵀ · diag(signs) · factors."""
-        size, pairs = 1 / self._stretch(), self._spikes + self.pairs
-        factors, signs = np.zeros((2 * len(pairs), len(self.diagonal))), np.tile([1.0, -1.0], len(pairs))
-        for n, (step, change, product) in enumerate(pairs):
-            pushed = size * self.base_times(step) + (signs[: 2 * n] * (factors[: 2 * n] @ step)) @ factors[: 2 * n]
-            if (along := step @ pushed) > 0:
-                factors[2 * n], factors[2 * n + 1] = change / np.sqrt(product), pushed / np.sqrt(along)
-        return size, factors, signs
+    def begin_width(self) -> None:
+        self._refreshes = 0
+
+    def _new_hessian(self, now: Evaluation, expected: float, search_failed: bool) -> tuple[Hessian, bool]:
+        objective = self._cost.objective
+        if not self._hessians:
+            return Hessian(np.empty(0, np.intp), np.empty((0, 0)), objective.mean_squares, exact=False), False
+        near = expected < _NEAR * now.cost
+        # If a sampled Hessian still fails near the optimum, the sample misses something.
+        exact = search_failed or (near and self._refreshes >= 3) or (objective.constant_curvature and self._age > 0)
+        return self._hessians.at(now.point, exact, own=near)
+
+    def _adopt(self, hessian: Hessian, own: bool) -> LbfgsMatrix:
+        frozen = self._cost.frozen
+        base = base_hessian(hessian, self._cost.penalty.curvature, frozen)
+        low_rank_pairs = []
+        if hessian.low_rank is not None:
+            low_rank_pairs = pairs_for_low_rank(base.diagonal, np.where(frozen, 0.0, hessian.low_rank))
+        self._matrix = LbfgsMatrix(base, low_rank_pairs)
+        self._exact, self._stride, self._own_hessian = hessian.exact, hessian.stride, own
+        return self._matrix

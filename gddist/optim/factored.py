@@ -17,7 +17,7 @@ def cholesky(matrix: Floats) -> Floats | None:
 
 
 class Factored:
-    """Damped just enough to be positive definite."""
+    """The Cholesky factor of a matrix, damped just enough to be positive definite."""
 
     def __init__(self, matrix: Floats, damping: float = _DAMPING) -> None:
         self._scale, size = 1 / np.sqrt(matrix.diagonal()), len(matrix)

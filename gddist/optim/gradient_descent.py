@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from gddist.core.arrays import Floats
 from gddist.optim.method import Control, Iterate, norm
 from gddist.optim.objective import Measured, Point
-from gddist.optim.penalty import Penalty, soft_threshold
-from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.penalty import Penalty
+from gddist.optim.rates import next_lower
 from gddist.optim.reparametrization import Reparametrization
 from gddist.optim.state import Stateful, record
 
@@ -18,31 +18,43 @@ _ZIGZAG = -0.8  # a gradient's part along the one before: 1 − rate · curvatur
 _MOST_RETRIES = 60
 
 
-@record("gradient_point")
-class _State(NamedTuple):
+@record("gradient_point", {"phi": "phi", "cost": "cost", "gradient": "gradient", "steepest": "subgradient"})
+class _Evaluation(NamedTuple):
     phi: Floats
     cost: float
     gradient: Floats
-    steepest: Floats
+    subgradient: Floats  # the shortest
 
 
 class GradientDescent(Stateful):
-    saved = (
-        "rate", "control", "stalled", "_theta", "_phi", "_velocity", "_before", "_now", "_steps", "_retries",
-        "_used_rate", "_step_norm", "_first_cost",
-    )  # fmt: skip
+    stored: ClassVar = {
+        "rate": "rate",
+        "control": "control",
+        "stalled": "stalled",
+        "theta": "_theta",
+        "phi": "_phi",
+        "velocity": "_velocity",
+        "before": "_before",
+        "now": "_now",
+        "steps": "_steps",
+        "retries": "_retries",
+        "used_rate": "_used_rate",
+        "step_norm": "_step_norm",
+        "first_cost": "_first_cost",
+    }
 
     def __init__(
         self, penalty: Penalty, frame: Reparametrization, start: Floats, rate: float,
         schedule: Callable[[int], float], momentum: float, control: Control = "fixed",
     ) -> None:  # fmt: skip
-        self._penalty, self._frame, self._schedule, self._momentum = frame.penalty(penalty), frame, schedule, momentum
+        self._penalty, self._reparametrization = penalty.rescaled(frame.stretch), frame
+        self._schedule, self._momentum = schedule, momentum
         self.rate, self.control = rate, control
         self.stalled = False
         self._theta, self._phi = start, frame.phi(start)
         self._velocity = np.zeros(len(start))
-        self._before: _State | None = None
-        self._now: _State | None = None
+        self._before: _Evaluation | None = None
+        self._now: _Evaluation | None = None
         self._steps, self._retries, self._used_rate, self._step_norm = 0, 0, rate, math.nan
         self._first_cost = math.inf
 
@@ -52,14 +64,14 @@ class GradientDescent(Stateful):
     def observe(self, measured: Sequence[Measured]) -> Iterate | None:
         ((loss, _, gradient, validation_loss, rounding),) = measured
         penalty, phi, before = self._penalty, self._phi, self._now
-        gradient = penalty.smooth_gradient(phi, self._frame.gradient(gradient))
-        now = _State(phi, loss + penalty.value(phi), gradient, penalty.steepest(phi, gradient))
+        gradient = penalty.smooth_gradient(phi, self._reparametrization.gradient(gradient))
+        now = _Evaluation(phi, loss + penalty.value(phi), gradient, penalty.shortest_subgradient(phi, gradient))
         if before is None:
             self._first_cost = now.cost
         elif self.control != "fixed" and self._overshoots(before, now, rounding):
             self._retries += 1
             self.stalled = self._retries > _MOST_RETRIES or self.rate < 1e-290
-            self.rate, self._velocity = rate_at(rung_of(self.rate) - 1), 0 * self._velocity
+            self.rate, self._velocity = next_lower(self.rate), 0 * self._velocity
             self._step(before)
             return None
         elif self.control == "line search":  # next, try the rate that suits the curvature just seen
@@ -67,34 +79,38 @@ class GradientDescent(Stateful):
             curvature = float(step @ (gradient - before.gradient))
             self.rate = min(float(step @ step) / curvature if curvature > 0 else math.inf, 100 * self.rate)
         iterate = Iterate(
-            self._theta, now.cost, validation_loss, norm(now.steepest), self._step_norm, self._used_rate, rounding
+            theta=self._theta,
+            cost=now.cost,
+            validation_cost=validation_loss,
+            gradient_norm=norm(now.subgradient),
+            step_norm=self._step_norm,
+            learning_rate=self._used_rate,
+            rounding=rounding,
         )
         self._before, self._now, self._steps, self._retries = before, now, self._steps + 1, 0
         self._step(now)
         return iterate
 
-    def _step(self, start: _State) -> None:
+    def _step(self, start: _Evaluation) -> None:
         self._used_rate = rate = self.rate * self._schedule(self._steps)
         self._velocity = self._momentum * self._velocity + start.gradient if self._momentum else start.gradient
-        self._phi = start.phi - rate * self._velocity
-        if self._penalty.has_l1:
-            self._phi = soft_threshold(self._phi, rate / (1 - self._momentum) * self._penalty.l1)
-        self._step_norm, self._theta = norm(self._phi - start.phi), self._frame.theta(self._phi)
+        self._phi = self._penalty.proximal(start.phi - rate * self._velocity, rate / (1 - self._momentum))
+        self._step_norm, self._theta = norm(self._phi - start.phi), self._reparametrization.theta(self._phi)
 
-    def _overshoots(self, before: _State, now: _State, rounding: float) -> bool:
+    def _overshoots(self, before: _Evaluation, now: _Evaluation, rounding: float) -> bool:
         if not now.cost <= self._first_cost + rounding:
             return True
         if self._momentum:  # its cost swings even when it is stable
             return now.cost > before.cost + rounding and _turn(before, now) < -1
-        return now.cost > before.cost + rounding or (
-            self.control == "step back" and self._steps % 16 == 0 and self.zigzags(now)
-        )
+        if now.cost > before.cost + rounding:
+            return True
+        return self.control == "step back" and self._steps % 16 == 0 and _turn(before, now) < _ZIGZAG
 
-    def zigzags(self, now: _State | None = None) -> bool:
+    def zigzags(self) -> bool:
         """Whether each step mostly undoes the one before, as near or past the largest stable rate."""
-        before, now = (self._now, now) if now else (self._before, self._now)
-        return bool(before and now and _turn(before, now) < _ZIGZAG)
+        return bool(self._before and self._now and _turn(self._before, self._now) < _ZIGZAG)
 
 
-def _turn(before: _State, now: _State) -> float:
-    return float(now.steepest @ before.steepest) / (float(before.steepest @ before.steepest) or 1.0)
+def _turn(before: _Evaluation, now: _Evaluation) -> float:
+    """The new subgradient's part along the one before, as a multiple of that one."""
+    return float(now.subgradient @ before.subgradient) / (float(before.subgradient @ before.subgradient) or 1.0)

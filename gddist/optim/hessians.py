@@ -1,8 +1,10 @@
-"""Hands out Hessians, and spares the passes for those that need not be taken again."""
+"""Takes Hessians, and caches the last so that descents can share it."""
+
+from typing import ClassVar
 
 import numpy as np
 
-from gddist.optim.nystrom import with_spikes
+from gddist.optim.nystrom import with_nystrom
 from gddist.optim.objective import Hessian, Objective, Point
 from gddist.optim.state import Stateful
 
@@ -10,14 +12,14 @@ _WORTH_SHARING = 1.5  # passes
 
 
 class Hessians(Stateful):
-    saved = ("_last",)
+    stored: ClassVar = {"last": "_last"}
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._last: tuple[int, Point, Hessian] | None = None
 
     def at(self, point: Point, exact: bool = False, own: bool = False) -> tuple[Hessian, bool]:
-        """With whether it holds at this very point. Unless `own`, it may be another candidate's, from this round."""
+        """Returns a Hessian, and whether it holds at this very point. Unless `own`, it may be another descent's."""
         objective = self._objective
         if self._last:
             passes, (theta, width), hessian = self._last
@@ -29,6 +31,6 @@ class Hessians(Stateful):
                 return hessian, here
         hessian = objective.hessian(point, exact)
         if objective.needs_spikes:
-            hessian = with_spikes(objective, point, hessian)
+            hessian = with_nystrom(objective, point, hessian)
         self._last = objective.passes, point, hessian
         return hessian, True

@@ -9,8 +9,8 @@ import numpy as np
 from gddist.optim.stopping import Descent
 
 
-class Server(Protocol):
-    """Answers what methods propose: an Objective, or SGD's rounds."""
+class Evaluator(Protocol):
+    """Measures what methods propose: an Objective, or SGD's rounds."""
 
     @property
     def passes(self) -> float: ...
@@ -19,35 +19,39 @@ class Server(Protocol):
 
 
 class Observer:
-    def iteration(self, candidate: Descent[Any]) -> None: ...
+    def iteration(self, descent: Descent[Any], /) -> None: ...
 
     def between_rounds(self) -> None:
-        """The only time when every method's state is whole."""
+        """Called after each round, the only time when every method's state is whole."""
 
 
-_NOBODY = Observer()
+_NO_OBSERVER = Observer()
 
 
 def descend(
-    server: Server, candidates: Sequence[Descent[Any]], observer: Observer = _NOBODY, pause_at: float = math.inf
+    evaluator: Evaluator,
+    descents: Sequence[Descent[Any]],
+    observer: Observer = _NO_OBSERVER,
+    pause_at: float = math.inf,
 ) -> None:
-    """Runs until every candidate has stopped, or has reached iteration `pause_at`."""
+    """Runs until every descent has stopped, or has reached iteration `pause_at`."""
     with np.errstate(all="ignore"):  # a diverging cost may overflow, and the rules catch that
-        while candidates := [c for c in candidates if not c.stopped_by and len(c.costs) <= pause_at]:
-            proposals = [candidate.method.propose() for candidate in candidates]
+        while descents := [one for one in descents if not one.stopped_by and len(one.costs) <= pause_at]:
+            proposals = [descent.method.propose() for descent in descents]
             points = [point for proposal in proposals for point in proposal]
-            passes, first = server.passes, 0
-            measured = server.measure(points) if points else []
+            passes_before = evaluator.passes
+            measured = iter(evaluator.measure(points) if points else [])
             iterates = [
-                candidate.method.observe(measured[first : (first := first + len(proposal))])
-                for candidate, proposal in zip(candidates, proposals, strict=True)
+                descent.method.observe([next(measured) for _ in proposal])
+                for descent, proposal in zip(descents, proposals, strict=True)
             ]
-            passes = server.passes - passes
-            for candidate, iterate in zip(candidates, iterates, strict=True):
-                candidate.learned += passes if candidate.costs else 0  # measuring the start teaches nothing yet
+            passes = evaluator.passes - passes_before
+            for descent, iterate in zip(descents, iterates, strict=True):
+                if descent.costs:  # measuring the start teaches nothing yet
+                    descent.learned += passes
                 if iterate:
-                    candidate.advance(iterate)
-                    observer.iteration(candidate)
-                if not candidate.stopped_by:
-                    candidate.stopped_by = candidate.limit_reached(between_iterations=iterate is not None)
+                    descent.advance(iterate)
+                    observer.iteration(descent)
+                if not descent.stopped_by:
+                    descent.stopped_by = descent.limit_reached(between_iterations=iterate is not None)
             observer.between_rounds()

@@ -10,8 +10,25 @@ from gddist.optim.state import record
 Control = Literal["fixed", "step back", "line search"]  # whether a method may change its own rate
 
 
-@record("iterate")
+@record(
+    "iterate",
+    {
+        "theta": "theta",
+        "cost": "cost",
+        "validation_cost": "validation_cost",
+        "gradient_norm": "gradient_norm",
+        "step_norm": "step_norm",
+        "learning_rate": "learning_rate",
+        "rounding": "rounding",
+        "distance": "distance",
+        "settled": "settled",
+        "exact": "exact",
+        "running_cost": "running_cost",
+    },
+)
 class Iterate(NamedTuple):
+    """The model after one iteration, with what the cost log and the stop rules need to know of it."""
+
     theta: Floats
     cost: float
     validation_cost: float
@@ -30,14 +47,14 @@ class Iterate(NamedTuple):
 
 
 class Method(Protocol):
-    """Asks for points and is told their measurements, so that many candidates can share each pass."""
+    """Asks for points and is told their measurements, so that many descents can share each pass."""
 
     stalled: bool
 
     def propose(self) -> Sequence[Any]: ...
 
     def observe(self, measured: Sequence[Any]) -> Iterate | None:
-        """The new iterate, if this completes an iteration. The first is the start."""
+        """Takes the measurements, and returns the new iterate if they complete an iteration. The first is the start."""
 
     def state(self) -> dict[str, Any]: ...
 
@@ -45,6 +62,8 @@ class Method(Protocol):
 
 
 class RatedMethod(Method, Protocol):
+    """A method with a learning rate: gd or sgd."""
+
     rate: float
     control: Control
 

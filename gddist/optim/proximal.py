@@ -1,11 +1,12 @@
-"""The step that minimises the quadratic model plus the l1 penalty. It lands on exact zeros."""
+"""Proximal Newton: the step that minimises the quadratic model plus the l1 penalty. It lands on exact zeros."""
 
 import numpy as np
 
 from gddist.core.arrays import Floats, Mask
-from gddist.optim.curvature import Curvature
 from gddist.optim.factored import Factored
 from gddist.optim.kernels.coordinate import sweep_coordinates
+from gddist.optim.lbfgs import LbfgsMatrix
+from gddist.optim.penalty import Penalty
 
 _ROUNDS = 60
 _SWEEP_WORK = 3e7
@@ -13,30 +14,30 @@ _SWEPT, _SOLVED = 1e-7, 1e-3  # the share of the total gain at which another swe
 _DAMPING = 1e-10  # one-hot columns are singular together
 
 
-def proximal_step(curvature: Curvature, theta: Floats, gradient: Floats, l1: Floats) -> tuple[Floats, float]:
-    """The step, and the decrease that the model expects of it."""
-    size, factors, signs = curvature.unrolled()
-    matrix, diagonal, by_coordinate = (
-        size * curvature.matrix,
-        size * curvature.diagonal,
-        np.ascontiguousarray(factors.T),
-    )
+def proximal_newton_step(
+    curvature: LbfgsMatrix, theta: Floats, gradient: Floats, penalty: Penalty
+) -> tuple[Floats, float]:
+    """Returns the step, and the decrease that the model expects of it."""
+    base, l1 = curvature.base, penalty.l1
+    scale, factors, signs = curvature.unrolled()
+    head, block = base.dense_block()
+    matrix, diagonal = scale * block, scale * base.diagonal
+    by_coordinate = np.ascontiguousarray(factors.T)
     places = np.full(len(theta), -1)
-    places[curvature.head] = np.arange(len(curvature.head))
-    sweeps = int(
-        np.clip(_SWEEP_WORK / (matrix.size + factors.size + len(theta)), 5, 30 if curvature.complete else 1000)
-    )
+    places[head] = np.arange(len(head))
+    most_sweeps = 30 if base.complete else 1000
+    sweeps = int(np.clip(_SWEEP_WORK / (matrix.size + factors.size + len(theta)), 5, most_sweeps))
 
     def model(point: Floats) -> tuple[float, Floats, Floats]:
-        """Its change in cost, and its gradient in the two parts that the kernel keeps."""
+        """The model's change in cost, and its gradient in the two parts that the kernel keeps."""
         step = point - theta
-        pushed, projected = size * curvature.base_times(step), factors @ step
+        pushed, projected = scale * base.times(step), factors @ step
         quadratic = step @ pushed + (signs * projected) @ projected
-        change = gradient @ step + quadratic / 2 + l1 @ (np.abs(point) - np.abs(theta))
+        change = gradient @ step + quadratic / 2 + penalty.nonsmooth_change(theta, point)
         return float(change), gradient + pushed, signs * projected
 
     def on_support(point: Floats) -> Floats:
-        """Coordinate descent finds the zeros but crawls on correlated columns, so solve for the rest directly."""
+        """Solves for the nonzero coordinates directly, since coordinate descent crawls on correlated columns."""
         free = np.flatnonzero((point != 0) | (l1 == 0))
         before, slope, projections = model(point)
         rows = by_coordinate[free]
@@ -52,9 +53,9 @@ def proximal_step(curvature: Curvature, theta: Floats, gradient: Floats, l1: Flo
     point = theta.copy()
     for _ in range(_ROUNDS):
         before, slope, projections = model(point)
-        arrays = (curvature.head, places, matrix, diagonal, by_coordinate, signs, l1, slope, projections, point)
+        arrays = (head, places, matrix, diagonal, by_coordinate, signs, l1, slope, projections, point)
         sweep_coordinates(*arrays, sweeps, _SWEPT)
-        if not curvature.complete:
+        if not base.complete:
             break
         point = on_support(point)
         if before - (after := model(point)[0]) <= -_SOLVED * after:

@@ -1,4 +1,4 @@
-"""Learning rates: the ladder … 0.001, 0.003, 0.01, 0.03 …, and the schedules."""
+"""Learning rates: the schedules, and the grid … 0.001, 0.003, 0.01, 0.03 … that automatic rates come from."""
 
 import math
 from collections.abc import Callable
@@ -10,14 +10,20 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
-def rate_at(rung: int) -> float:
-    return float(f"{3 if rung % 2 else 1}e{rung // 2}")
+def rate_at(index: int) -> float:
+    """The grid's rate at an index: 1 at 0, 3 at 1, 0.3 at −1."""
+    return float(f"{3 if index % 2 else 1}e{index // 2}")
 
 
 def rung_of(rate: float) -> int:
-    """The highest rung that is not above `rate`."""
-    rung = math.floor(2 * math.log10(rate)) + 1
-    return rung if rate_at(rung) <= rate * (1 + 1e-9) else rung - 1
+    """The index of the grid's highest rate that is not above `rate`."""
+    index = math.floor(2 * math.log10(rate)) + 1
+    return index if rate_at(index) <= rate * (1 + 1e-9) else index - 1
+
+
+def next_lower(rate: float) -> float:
+    """The rate one place down the grid."""
+    return rate_at(rung_of(rate) - 1)
 
 
 def rounded(rate: float) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from gddist.core.arrays import Floats
 from gddist.optim.loop import Observer, descend
@@ -13,21 +13,22 @@ from gddist.optim.stopping import Descent, StopRules
 from gddist.optim.tolerance import Tolerance
 
 _MOST_ITERATIONS = 500
-_ROUGHLY, _LOOSEST = 0.02, 1e-5
+_ROUGHLY = 0.02  # of the distance being measured
+_LOOSEST = 1e-5  # tolerance
 
 
 @dataclass(frozen=True)
 class _StopWhenClear(Observer):
     start: Iterate
 
-    def iteration(self, candidate: Descent[Any]) -> None:
-        now = candidate.last
+    def iteration(self, descent: Descent[Any]) -> None:
+        now = descent.last
         if now.distance is not None and now.distance <= min(_ROUGHLY * (self.start.cost - now.cost), now.cost / 1e3):
-            candidate.stopped_by = candidate.stopped_by or "tolerance"
+            descent.stopped_by = descent.stopped_by or "tolerance"
 
 
 class ReferenceOptimum(Stateful):
-    saved = ("_best", "_sure", "separable", "_optimum")
+    stored: ClassVar = {"best": "_best", "sure": "_sure", "separable": "separable", "optimum": "_optimum"}
 
     def __init__(
         self, objective: Objective, rules: StopRules, solver_from: Callable[[Floats, Tolerance], Method]
@@ -40,7 +41,7 @@ class ReferenceOptimum(Stateful):
         self._optimum: Floats | None = None
 
     def best_cost(self, start: Iterate) -> float | None:
-        """Well within the tolerance, or None if it can't be found."""
+        """The best cost, to well within the tolerance, or None if it can't be found."""
         if self._best is None:
             self._solve(start, roughly=False)
         return self._best if self._sure else None
@@ -58,15 +59,17 @@ class ReferenceOptimum(Stateful):
         return self._optimum
 
     def _solve(self, start: Iterate, roughly: bool) -> None:
-        yardstick = replace(
-            self._rules.yardstick, tolerance=min(self._rules.yardstick.tolerance / 4, _LOOSEST), least_allowance=0
-        )
-        rules = StopRules(yardstick, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
-        solver = Descent(self._solver_from(start.theta, yardstick), rules)
+        given = self._rules.yardstick
+        tighter = replace(given, tolerance=min(given.tolerance / 4, _LOOSEST), least_allowance=0)
+        rules = StopRules(tighter, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
+        solver = Descent(self._solver_from(start.theta, tighter), rules)
         descend(self._objective, [solver], _StopWhenClear(start) if roughly else Observer())
         self._optimum = solver.last.theta
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"
-        self._best = (
-            0.0 if self.separable else min(solver.last.cost - (solver.last.distance or 0) * self._sure, start.cost)
-        )
+        if self.separable:
+            self._best = 0.0
+        elif self._sure:
+            self._best = min(solver.last.cost - (solver.last.distance or 0), start.cost)
+        else:
+            self._best = min(solver.last.cost, start.cost)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gddist.core.arrays import Floats
-from gddist.optim.penalty import ElasticNet, Penalty
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,9 @@ class Reparametrization:
     same: bool = False  # φ is θ
 
     def _sums(self, values: Floats) -> Floats:
-        sums: Floats = (self.shift * values).reshape(-1, self.intercepts).sum(axis=0) if self.intercepts else values[:0]
+        if not self.intercepts:
+            return values[:0]
+        sums: Floats = (self.shift * values).reshape(-1, self.intercepts).sum(axis=0)
         return sums
 
     def theta(self, phi: Floats) -> Floats:
@@ -37,14 +38,11 @@ class Reparametrization:
         return phi
 
     def gradient(self, gradient: Floats) -> Floats:
-        """With respect to φ, from that with respect to θ."""
+        """The gradient with respect to φ, from that with respect to θ."""
         if self.same:
             return gradient
         return self.stretch * gradient + self.shift * np.resize(gradient[: self.intercepts], len(gradient))
 
-    def penalty(self, penalty: Penalty) -> Penalty:
-        return ElasticNet(penalty.l1 * self.stretch, penalty.l2 * self.stretch**2)
-
     def squared_length(self, mean_squares: Floats) -> float:
-        """Of a typical row, given the mean squares of θ's features."""
+        """The squared length of a typical row, given the mean squares of θ's features."""
         return float(self.stretch**2 @ mean_squares + self.shift @ self.shift)

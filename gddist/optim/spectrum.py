@@ -1,4 +1,4 @@
-"""The shape of the cost near its minimum, as gd and sgd meet it. It tells a poor rate from poor columns."""
+"""The Hessian's eigenvalues at the minimum, as gd and sgd meet it. It tells a poor rate from poor columns."""
 
 import math
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Spectrum:
         return min(0.8, 1 / (1 + 1 / self.condition)) * self.limit(momentum) * (1 if not momentum else 0.6)
 
     def iterations(self, rate: float, momentum: float, allowance: float, restart: bool) -> float:
-        """That gd needs to come within `allowance` of the minimum, from its start or from where it is."""
+        """How many gd needs to come within `allowance` of the minimum, from its start or from where it is."""
         half_trace = (1 + momentum - rate * self.curvatures) / 2
         contraction = np.abs(half_trace) + np.sqrt((half_trace**2 - momentum).clip(0))
         log_factors = 2 * np.log(np.maximum(contraction, max(math.sqrt(momentum), 1e-9)))
@@ -49,17 +49,18 @@ class Spectrum:
 def spectrum_at(
     hessian: Hessian, penalty: Penalty, frame: Reparametrization, start: Floats, theta: Floats, optimum: Floats
 ) -> Spectrum | None:
-    """None if the model is too wide for a full Hessian."""
+    """The spectrum in the coordinates φ. None if the model is too wide for a full Hessian."""
     if not hessian.complete or not np.isfinite(hessian.matrix).all():
         return None
-    matrix = hessian.matrix + np.diag(penalty.l2)
+    matrix = hessian.matrix + np.diag(penalty.curvature)
     for _ in range(2):
         matrix = np.array([frame.gradient(row) for row in matrix]).T
     curvatures, directions = np.linalg.eigh(matrix)
-    if not (kept := curvatures > _FLAT * curvatures[-1] * frame.same).any():
+    flat = _FLAT * curvatures[-1] if frame.same else 0.0
+    if not (kept := curvatures > flat).any():
         return None
     with np.errstate(all="ignore"):
         gains = [(curvatures * (frame.phi(point - optimum) @ directions) ** 2 / 2)[kept] for point in (theta, start)]
-    own = hessian.diagonal * frame.stretch**2 + frame.penalty(penalty).l2
+    own = hessian.diagonal * frame.stretch**2 + penalty.rescaled(frame.stretch).curvature
     spread = 1.0 if frame.same else float(matrix.diagonal().max() / own[own > 0].min())
     return Spectrum(curvatures[kept], gains[0], gains[1], spread)

@@ -1,29 +1,53 @@
-"""What a descent must remember to carry on exactly. These names are part of the checkpoint's format."""
+"""Declares what a checkpoint stores of an object, and under which names.
 
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+Each declaration maps a stored name to an attribute. The stored names, on the left, are part of the checkpoint's
+format. Attributes and classes can be renamed freely.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 Class = TypeVar("Class", bound=type)
-RECORDS: dict[str, type] = {}
 
 
 class Stateful:
-    """An object that is built again from the job, and then given back the attributes in `saved`."""
+    """An object that a resume builds again from the job, and then gives back its state."""
 
-    saved: ClassVar[tuple[str, ...]]
+    stored: ClassVar[Mapping[str, str]]
+    stored_parts: ClassVar[Mapping[str, str]] = {}  # attributes that are Stateful themselves
 
     def state(self) -> dict[str, Any]:
-        return {name.lstrip("_"): getattr(self, name) for name in self.saved}
+        values = {name: getattr(self, attribute) for name, attribute in self.stored.items()}
+        return values | {name: getattr(self, attribute).state() for name, attribute in self.stored_parts.items()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name.lstrip("_")] for name in self.saved})
+        for name, attribute in self.stored.items():
+            setattr(self, attribute, state[name])
+        for name, attribute in self.stored_parts.items():
+            getattr(self, attribute).restore(state[name])
 
 
-def record(name: str) -> Callable[[Class], Class]:
-    """Lets a NamedTuple, or a Stateful whose state is all of it, be a value in a checkpoint."""
+class Record(NamedTuple):
+    """How a checkpoint stores a value that is built again from its fields alone."""
+
+    kind: type
+    fields: Mapping[str, str]
+
+    def fields_of(self, value: object) -> dict[str, Any]:
+        return {name: getattr(value, attribute) for name, attribute in self.fields.items()}
+
+    def build(self, stored: Mapping[str, Any]) -> Any:
+        return self.kind(**{attribute: stored[name] for name, attribute in self.fields.items()})
+
+
+RECORDS: dict[str, Record] = {}
+
+
+def record(name: str, fields: Mapping[str, str]) -> Callable[[Class], Class]:
+    """Lets a NamedTuple or a dataclass be a value in a checkpoint, under the type name `name`."""
 
     def register(kind: Class) -> Class:
-        RECORDS[name] = kind
+        RECORDS[name] = Record(kind, fields)
         return kind
 
     return register

@@ -1,11 +1,11 @@
-"""A candidate's progress, and the rules that end it."""
+"""A descent: one method's run, and the rules that end it."""
 
 import math
 import time
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from gddist.optim import RAISABLE
 from gddist.optim.method import Iterate, Method
@@ -17,7 +17,7 @@ MethodKind = TypeVar("MethodKind", bound=Method, covariant=True)
 _BLOWN_UP = 1e10  # times the first cost
 _GROWN = 1e3
 _RISES = 3
-_ASK_REFEREE_AT = 1_000  # iterations, by when its few passes hardly count
+_ASK_BEST_COST_AT = 1_000  # iterations, by when the few passes that it takes hardly count
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,21 @@ class StopRules:
 
 
 class Descent(Stateful, Generic[MethodKind]):
-    saved = (
-        "first", "last", "best", "best_iteration", "costs", "stopped_by", "learned", "checks", "_asked", "_optimum",
-        "_rises",
-    )  # fmt: skip
+    """One method's run under stop rules: its iterates so far, and why it stopped."""
+
+    stored: ClassVar = {
+        "first": "first",
+        "last": "last",
+        "best": "best",
+        "best_iteration": "best_iteration",
+        "costs": "costs",
+        "stopped_by": "stopped_by",
+        "learned": "learned",
+        "checks": "checks",
+        "asked": "_asked",
+        "optimum": "_optimum",
+        "rises": "_rises",
+    }
     first: Iterate
     last: Iterate
     best: Iterate  # on the validation rows
@@ -54,7 +65,7 @@ class Descent(Stateful, Generic[MethodKind]):
         self.costs = array("d")
         self.stopped_by: str | None = None
         self.best_iteration = 0
-        self.learned = 0.0  # passes
+        self.learned = 0.0  # the passes that count towards `max_passes`
         self.checks: list[tuple[int, float]] = []  # sgd's iterations with an exact cost
         self._best_cost, self._asked = best_cost, False
         self._optimum: float | None = None
@@ -83,13 +94,13 @@ class Descent(Stateful, Generic[MethodKind]):
         self.stopped_by = self._rule_that_fires(now, abs(change))
 
     def recheck(self, first: Iterate, now: Iterate) -> None:
-        """After a head start: both are now measured on all the rows, which voids what was measured before."""
+        """Replaces a head start's first and last iterates with the same models measured on all the rows."""
         self.first, self.last, self.best, self.best_iteration = first, now, now, self.iterations
         self.checks = [(0, first.cost), (self.iterations, now.cost)]
         self.stopped_by = self._rule_that_fires(now, math.nan)
 
     def reconsider(self) -> None:
-        """After a resume, which may have raised the limit that stopped it."""
+        """Applies the rules again after a resume, which may have raised the limit that stopped it."""
         if self.stopped_by in RAISABLE:
             self.stopped_by = self._rule_that_fires(self.last, math.nan) or self.limit_reached(True)
 
@@ -112,7 +123,7 @@ class Descent(Stateful, Generic[MethodKind]):
         if rules.use_tolerance and now.exact:
             allowance = rules.yardstick.allowance(cost, now.rounding)
             # A step can't gain more than the gap, so there is no need to ask until the steps are this small.
-            due = len(self.checks) > 1 or change <= allowance or iterations == _ASK_REFEREE_AT
+            due = len(self.checks) > 1 or change <= allowance or iterations == _ASK_BEST_COST_AT
             if due and self._best_cost and not self._asked:
                 self._optimum, self._asked = self._best_cost(now), True
             if now.settled and (distance := self.distance) is not None and distance <= allowance:

@@ -8,14 +8,14 @@ from gddist.optim.rates import rate_at, rung_of
 from gddist.optim.stopping import Descent
 
 _AT_ONCE = 4
-_MOST_RUNGS = 64
-_CAPPED_RUNGS = 7  # above the first. From here on sgd caps nearly every step, so all rates look alike
+_MOST_TRIALS = 64
+_CAPPED_FROM = 7  # places on the grid above the first. From here on sgd caps nearly every step, so all rates look alike
 
 Trial = Descent[RatedMethod]
 
 
 class Sweep:
-    """It has no state but the trials so far, so it can be taken up at any point."""
+    """Chooses the rates to try, and the winner. Its only state is the trials, so it can be taken up at any point."""
 
     def __init__(
         self, trials: Mapping[float, Trial], guess: float, noise: Callable[[float], float] | None, steady: bool
@@ -26,20 +26,22 @@ class Sweep:
         self._trials = {rung_of(rate): trial for rate, trial in trials.items()}
 
     def more(self) -> list[float]:
-        """The next rates to try, once the earlier ones have had their trial. None: the best is bracketed."""
-        return [rate_at(rung) for rung in self._next_rungs()]
+        """The next rates to try, once the earlier ones have had their trial. Empty once the best is bracketed."""
+        return [rate_at(index) for index in self._next_indices()]
 
-    def _next_rungs(self) -> range:
+    def _next_indices(self) -> range:
         if not self._trials:
             return range(self._first, self._first + _AT_ONCE)
         low, high, best, trials = min(self._trials), max(self._trials), self._best(), self._trials.values()
         cut_short = any(trial.stopped_by in ("max_time", "separation") for trial in trials)
-        if len(trials) >= _MOST_RUNGS or cut_short or not any(trial.iterations for trial in trials):
+        if len(trials) >= _MOST_TRIALS or cut_short or not any(trial.iterations for trial in trials):
             return range(0)
         count = 2 if len(trials) <= _AT_ONCE else _AT_ONCE
         if best is None or best == low:
             return range(low - count, low)
-        return range(high + 1, high + 1 + count * (best == high))
+        if best == high:
+            return range(high + 1, high + 1 + count)
+        return range(0)
 
     def _is_stable(self, trial: Trial) -> bool:
         costs, slack = trial.costs, trial.last.rounding
@@ -52,22 +54,22 @@ class Sweep:
         )
 
     def _best(self) -> int | None:
-        rungs = sorted(self._trials)
+        indices = sorted(self._trials)
         if self._noise:  # a short trial flatters small rates, so take the largest that is as good as any
             costs = {
-                rung: trial.last.cost
-                for rung, trial in self._trials.items()
-                if self._is_stable(trial) and rung <= self._first + _CAPPED_RUNGS
+                index: trial.last.cost
+                for index, trial in self._trials.items()
+                if self._is_stable(trial) and index <= self._first + _CAPPED_FROM
             }
             least = min(costs.values(), default=0.0)
-            return max((rung for rung, cost in costs.items() if cost <= least + self._noise(least)), default=None)
-        return max(itertools.takewhile(lambda rung: self._is_stable(self._trials[rung]), rungs), default=None)
+            return max((index for index, cost in costs.items() if cost <= least + self._noise(least)), default=None)
+        return max(itertools.takewhile(lambda index: self._is_stable(self._trials[index]), indices), default=None)
 
     def settle(self) -> None:
         """Stops the losers, and lets the winner lower its rate if it later turns unstable."""
         best = min(self._trials) if (found := self._best()) is None else found
-        for rung, trial in self._trials.items():
-            if rung == best:
+        for index, trial in self._trials.items():
+            if index == best:
                 trial.method.control = "step back"
             else:
-                trial.stopped_by = "rate_too_small" if rung < best else "rate_too_large"
+                trial.stopped_by = "rate_too_small" if index < best else "rate_too_large"

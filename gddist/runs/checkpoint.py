@@ -4,12 +4,15 @@ import io
 import json
 import zipfile
 from array import array
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gddist.optim.state import RECORDS, Stateful
+from gddist.optim.state import RECORDS
+from gddist.runs import checkpoint_format1
 from gddist.runs.damage import parsing
 from gddist.runs.status import CANDIDATES_SHAPE
 from gddist.runs.store import CHECKPOINT, FORMAT, RunFolder, parse_json
@@ -23,17 +26,16 @@ _HEADER_SHAPE = {
 
 
 def packed(header: dict[str, Any], state: Any) -> bytes:
-    """`header` is plain JSON, which can be read without the arrays."""
-    names = {kind: name for name, kind in RECORDS.items()}
+    """Returns a checkpoint's bytes. `header` is plain JSON, which can be read without the arrays."""
+    names = {record.kind: name for name, record in RECORDS.items()}
     arrays: dict[int, tuple[str, Any]] = {}  # by identity, which methods rely on
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic | array):
-            kind = "array" if isinstance(value, np.ndarray) else "series" if isinstance(value, array) else "scalar"
-            return {"$": kind, "value": arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))[0]}
-        if type(value) in names:
-            fields = value.state() if isinstance(value, Stateful) else value._asdict()
-            return {"$": names[type(value)], "value": plain(fields)}
+            member, _ = arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))
+            return {"$": _array_kind(value), "value": member}
+        if name := names.get(type(value)):
+            return {"$": name, "value": plain(RECORDS[name].fields_of(value))}
         if isinstance(value, dict):
             return {key: plain(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -48,6 +50,12 @@ def packed(header: dict[str, Any], state: Any) -> bytes:
             with archive.open(name, "w", force_zip64=True) as member:
                 np.save(member, np.asarray(value), allow_pickle=False)
     return file.getvalue()
+
+
+def _array_kind(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return "array"
+    return "series" if isinstance(value, array) else "scalar"
 
 
 class Checkpoint:
@@ -69,23 +77,34 @@ class Checkpoint:
         return parsing(self._url, "Remove it, and resume will start the run afresh.")
 
     def state(self) -> Any:
-        arrays: dict[str, Any] = {}
+        """The state that was packed, in today's format."""
 
-        def revived(saved: dict[str, Any]) -> Any:
-            if (kind := saved.get("$")) is None:
-                return saved
-            value = saved["value"]
-            if kind in ("array", "series", "scalar"):
-                if value not in arrays:
-                    arrays[value] = np.load(io.BytesIO(self._archive.read(value)), allow_pickle=False)
-                found = arrays[value]
-                return array("d", found.tobytes()) if kind == "series" else found if kind == "array" else found[()]
-            if kind == "tuple":
-                return tuple(value)
-            if not issubclass(record := RECORDS[kind], Stateful):
-                return record(**value)
-            (made := record.__new__(record)).restore(value)
-            return made
+        @cache  # so that arrays which were one object are one again
+        def load(member: str) -> Any:
+            return np.load(io.BytesIO(self._archive.read(member)), allow_pickle=False)
 
         with self.parsing():
-            return json.loads(self._archive.read("state.json"), object_hook=revived)
+            stored = json.loads(self._archive.read("state.json"))
+            if self.header["format"] == 1:
+                stored = checkpoint_format1.migrated(stored)
+            return _revived(stored, load)
+
+
+def _revived(stored: Any, load: Callable[[str], Any]) -> Any:
+    """Builds the values that plain JSON stands for. `load` reads an array by its name in the archive."""
+    match stored:
+        case {"$": "array", "value": member}:
+            return load(member)
+        case {"$": "scalar", "value": member}:
+            return load(member)[()]
+        case {"$": "series", "value": member}:
+            return array("d", load(member).tobytes())
+        case {"$": "tuple", "value": items}:
+            return tuple(_revived(items, load))
+        case {"$": name, "value": fields}:
+            return RECORDS[name].build(_revived(fields, load))
+        case dict():
+            return {key: _revived(item, load) for key, item in stored.items()}
+        case list():
+            return [_revived(item, load) for item in stored]
+    return stored
