@@ -15,7 +15,7 @@ from benchmarks.echo import echo
 from benchmarks.inner import in_turns
 from benchmarks.processes import FITS, timed
 from gddist.execution.connect import connect
-from gddist.execution.dask.actor import Call, branches
+from gddist.execution.dask.messages import Call, branches
 from gddist.options.sections import Cluster
 
 LOGISTIC = {"loss": "logistic"}
@@ -55,10 +55,10 @@ def cores(bench):
         print(f"| training on two cores | {case} | {two:.2f} s | one core {one / two:.2f}× | | |", flush=True)
 
 
-def _messages_in_turn(visits, first=0):
+def _messages_in_turn(requests, first=0):
     """On the slowest path of the tree, where each sender's messages go one after another."""
-    calls = branches(Call(b"", visits), first)
-    return len(calls) + max((_messages_in_turn(call.visits, 1) for call in calls), default=0)
+    calls = branches(Call(b"", requests), first)
+    return len(calls) + max((_messages_in_turn(call.requests, 1) for call in calls), default=0)
 
 
 def cluster(bench):
@@ -87,7 +87,7 @@ def cluster(bench):
 
 def floors(bench):
     """Importing the libraries, decoding the files a column at a time on every core, and one read for each pass."""
-    libraries = "import distributed, numba, pyarrow.parquet, pyarrow.compute, pydantic, typer"
+    libraries = "import numba, pyarrow.parquet, pyarrow.compute, pydantic, typer"
     importing = [sys.executable, "-c", f"from gddist.service.process import as_command\nwith as_command(): {libraries}"]
     imports = statistics.median(timed(importing)[0] for _ in range(3 * bench.repeats))
     _, per_byte = _plain_reads()

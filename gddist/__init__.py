@@ -8,10 +8,10 @@ from gddist.core.notices import DataWarning
 
 if TYPE_CHECKING:
     from gddist.api import resume, submit
-    from gddist.runs.run import Run
+    from gddist.service.run import Run
 
 __all__ = ["DataWarning", "GddistError", "InvalidInput", "Run", "resume", "submit"]
-_HOMES = {"submit": "gddist.api", "resume": "gddist.api", "Run": "gddist.runs.run"}
+_HOMES = {"submit": "gddist.api", "resume": "gddist.api", "Run": "gddist.service.run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from gddist.core.errors import InvalidInput
 from gddist.job.load import JobSource, load_job
 from gddist.progress import Progress
-from gddist.runs.run import Run
+from gddist.service.run import Run
 from gddist.service.start import Starter
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from gddist.execution.dask.connection import DaskClient
 
 Store = str | os.PathLike[str] | None
 
@@ -23,7 +23,7 @@ def submit(
     overrides: Sequence[str] = (),
     *,
     store: Store = None,
-    client: "Client | None" = None,
+    client: "DaskClient | None" = None,
     detach: bool = False,
     run_id: str | None = None,
     require_converged: bool = False,
@@ -44,7 +44,7 @@ def resume(
     overrides: Sequence[str] = (),
     *,
     store: Store = None,
-    client: "Client | None" = None,
+    client: "DaskClient | None" = None,
     detach: bool = False,
     require_converged: bool = False,
     progress: Progress | None = None,
@@ -57,7 +57,11 @@ def resume(
 
 
 def _starter(
-    client: "Client | None", detach: bool, require_converged: bool, progress: Progress | None, overrides: Sequence[str]
+    client: "DaskClient | None",
+    detach: bool,
+    require_converged: bool,
+    progress: Progress | None,
+    overrides: Sequence[str],
 ) -> tuple[Starter, list[str]]:
     if isinstance(overrides, str):
         raise InvalidInput(f"overrides should be a list, such as [{overrides!r}].")
@@ -65,9 +69,10 @@ def _starter(
     starter = Starter(progress or Progress(), warn, detach, require_converged)
     if client is None:
         return starter, list(overrides)
-    from gddist.execution.connect import Access
+    from gddist.execution.dask.connection import Access
+    from gddist.execution.dask.internals import scheduler_address
 
     if not client.scheduler:
         raise InvalidInput("The client is closed. Give a live one.")
     starter = replace(starter, access=Access(client.security))
-    return starter, [*overrides, f"cluster={{address: {client.scheduler.address!r}}}"]
+    return starter, [*overrides, f"cluster={{address: {scheduler_address(client)!r}}}"]

@@ -11,14 +11,14 @@ _LONGEST_SILENCE = 30.0
 
 
 class Progress:
-    """Ignores everything."""
+    """Hears how a run goes. This base class ignores everything."""
 
     def phase(self, name: str, detail: str = "") -> None: ...
 
     def notice(self, notice: Notice) -> None: ...
 
     def event(self, text: str) -> None:
-        """Something that happened to the run, as opposed to its data."""
+        """Tells of something that happened to the run, as opposed to its data."""
 
     def iteration(
         self, candidate: int, iteration: int, cost: float, validation_cost: float, seconds: float
@@ -26,7 +26,7 @@ class Progress:
 
 
 class LineProgress(Progress):
-    """Plain lines, fewer as the run goes on."""
+    """Writes plain lines, fewer as the run goes on."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write, self._due, self._notices = write, 0.0, 0

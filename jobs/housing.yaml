@@ -5,3 +5,5 @@ data:
   validation: 0.2
 model:
   loss: squared
+cluster:
+  workers: 2  # a Dask LocalCluster. Without it, the job runs on threads in one process

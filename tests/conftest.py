@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from gddist.service import scoring
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 for variable in ("DASK_SCHEDULER_ADDRESS", "GDDIST_STORE"):
     os.environ.pop(variable, None)
+# A background shell ignores SIGINT, and child processes would inherit that. They don't inherit a handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -69,13 +69,13 @@ def test_version_examples_and_completion(command):
 def test_overlapping_calls_leave_the_process_as_it_was(folder, tmp_path):
     jobs = [job(str(folder(table())), "squared", str(tmp_path / "runs"), workers=n) for n in (None, 1, None, 1)]
     (tmp_path / "script.py").write_text(f"""
-import copy, logging, os, __main__, dask, distributed, gddist, numpy, threadpoolctl
+import copy, gc, logging, os, __main__, dask, distributed, gddist, numpy, threadpoolctl
 from concurrent.futures import ThreadPoolExecutor
 
 def state():
     threads = [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]]
     levels = [handler.level for handler in logging.getLogger("distributed").handlers]
-    return copy.deepcopy(dask.config.config), threads, levels, __main__.__file__, dict(os.environ)
+    return copy.deepcopy(dask.config.config), threads, levels, gc.get_threshold(), __main__.__file__, dict(os.environ)
 
 threadpoolctl.threadpool_limits(2, "blas")
 before = state()

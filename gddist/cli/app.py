@@ -8,6 +8,7 @@ import typer
 from gddist.cli import authoring, managing, running, scoring
 from gddist.cli.terminal import show_error
 from gddist.core.errors import CANCELLED_STATUS, GddistError
+from gddist.service.crash import recorded_crash
 from gddist.service.process import as_command
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -44,3 +45,8 @@ def main() -> None:
             sys.exit(error.exit_status)
         except KeyboardInterrupt:
             sys.exit(CANCELLED_STATUS)
+        except Exception as error:
+            if not (line := recorded_crash(error)):
+                raise
+            show_error(GddistError(line))
+            sys.exit(GddistError.exit_status)

@@ -21,12 +21,12 @@ def list_(store: Store = None, as_json: AsJson = False) -> None:
         terminal.show_notice(f"{error} The run is left out.")
     text = terminal.runs_text(runs) if runs else f"There are no runs in {printable(default_store(store))}."
     terminal.show(runs, "" if as_json else text, as_json)
-    raise typer.Exit(int(any(isinstance(error, StorageError) for error in unreadable.values())))
+    raise typer.Exit(1 if any(isinstance(error, StorageError) for error in unreadable.values()) else 0)
 
 
 def status(run: RunName, store: Store = None, as_json: AsJson = False) -> None:
     """Show how far a run has come, or how it ended."""
-    from gddist.runs.run import Run
+    from gddist.service.run import Run
 
     summary = Run.open(run, store).summary
     terminal.show(summary, terminal.summary_text(summary), as_json)
@@ -55,7 +55,7 @@ def wait(
 ) -> None:
     """Wait until a run ends or is lost, and exit as submit would."""
     from gddist.runs import status
-    from gddist.runs.run import Run
+    from gddist.service.run import Run
 
     opened = Run.open(run, store)
     if require_converged and opened.summary["verdict"] != "converged":
@@ -68,7 +68,7 @@ def wait(
 
 def cancel(run: RunName, store: Store = None, as_json: AsJson = False) -> None:
     """Stop a run at a checkpoint, from which it can be resumed."""
-    from gddist.runs.run import Run
+    from gddist.service.run import Run
 
     summary = Run.open(run, store).cancel().summary
     terminal.show(summary, terminal.summary_text(summary), as_json)

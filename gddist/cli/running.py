@@ -12,7 +12,7 @@ from gddist.core.errors import GddistError, InvalidInput
 from gddist.progress import Progress
 
 if TYPE_CHECKING:
-    from gddist.runs.run import Run
+    from gddist.service.run import Run
 
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run is recorded, and let it go on.")]
 
@@ -69,7 +69,7 @@ def resume(
 
 
 def _resume_lost(overrides: Sequence[str], store: str | None, as_json: bool) -> None:
-    """One that can't be resumed doesn't hold the others back."""
+    """Resumes every run that should be retried. One that can't be resumed doesn't hold the others back."""
     from gddist import api
     from gddist.runs.index import read_store
     from gddist.runs.status import should_be_retried
@@ -110,7 +110,8 @@ def finish(
     from gddist.runs.status import exit_status
 
     terminal.show(summary, terminal.summary_text(summary, job, overrides), as_json)
-    raise typer.Exit(exit_status(summary) or int(require_converged and summary["verdict"] != "converged"))
+    rejected = require_converged and summary["verdict"] != "converged"
+    raise typer.Exit(exit_status(summary) or (1 if rejected else 0))
 
 
 COMMANDS = {

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 ClusterSettings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="cluster.KEY=VALUE", help="The cluster to use. Default: a local one."),
+    typer.Option("--set", metavar="cluster.KEY=VALUE", help="The cluster to use. Default: this process's threads."),
 ]
 
 
@@ -64,7 +64,7 @@ def _scoring_inputs(
 ) -> tuple["FittedModel", list[str], "Cluster"]:
     from gddist.core.paths import absolute
     from gddist.job.load import load_cluster
-    from gddist.runs.run import Run
+    from gddist.service.run import Run
 
     cluster = load_cluster(settings or ())
     return Run.open(run, store).model, [absolute(path) for path in data], cluster

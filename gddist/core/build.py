@@ -8,7 +8,7 @@ from pathlib import Path
 
 @functools.cache
 def build() -> str:
-    """A version number alone can't tell two commits apart."""
+    """The version and a checksum of the source, since a version alone can't tell two commits apart."""
     source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py")))
     return f"{importlib.metadata.version('gddist')} (build {zlib.crc32(b''.join(source.splitlines())):08x})"
 

@@ -3,7 +3,6 @@
 import threading
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -11,9 +10,9 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, register_jitable
+
+from gddist.core.numba_internals import WITHOUT_RUNTIME, compile_callback, with_disk_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,8 +25,8 @@ def digest(paths: Iterable[Path]) -> int:
 _SOURCES = ("*/kernels/*.py", "core/simd.py", "core/arrays.py", "design/block.py")
 _SOURCE_DIGEST = digest(path for pattern in _SOURCES for path in Path(__file__).parent.parent.glob(pattern))
 
-# Without the runtime, slicing an array counts no references. NaN and infinity keep their meaning.
-_EXACT = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
+# NaN and infinity keep their meaning.
+_EXACT = {"error_model": "numpy", "fastmath": {"contract"}} | WITHOUT_RUNTIME
 _ANY_ORDER = _EXACT | {"fastmath": {"contract", "reassoc", "nsz"}}
 
 _callbacks: dict[tuple[str, str], Any] = {}  # machine code lives only as long as its Python object
@@ -41,33 +40,10 @@ def _named(function: Function, variant: str) -> Function:
     return cast(Function, named)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """A cache that can't be read or written costs only time."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import and register all of its compiler, which takes longer than a small job does.
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:
-            with suppress(OSError):
-                self.flush()  # the index is written first, and may now point at an older Numba's code
-
-
-def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    with suppress(RuntimeError):  # Numba found no folder to write to, so each process compiles for itself
-        compiled._cache = _Cache(function)
-    compiled._compilation_chain_init_hook = lambda: None  # it would import other packages' extensions to Numba
-    return compiled
-
-
 def kernel(function: Function, variant: str = "") -> Function:
-    """An entry point, always called with the same types. Its sums may be reordered, which lets them vectorise."""
+    """Compiles an entry point, always called with the same types. Its sums may be reordered, to vectorise."""
     named = _named(function, variant)
-    return cast(Function, _cached(numba.njit(nogil=True, **_ANY_ORDER)(named), named))
+    return cast(Function, with_disk_cache(numba.njit(nogil=True, **_ANY_ORDER)(named), named))
 
 
 def for_each_float(function: Function) -> Function:
@@ -77,7 +53,7 @@ def for_each_float(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A part of a kernel."""
+    """Compiles a part of a kernel into its caller."""
     return cast(Function, register_jitable(forceinline=True, **_ANY_ORDER)(function))
 
 
@@ -90,9 +66,7 @@ def callback(function: Callable[..., None], signature: Any, variant: str = "", e
     """The address of a function for kernels to `call`, so that they are compiled once for all such functions."""
     with _making_callback:
         if (key := (function.__name__, variant)) not in _callbacks:
-            named, options = _named(function, variant), _EXACT if exact else _ANY_ORDER
-            (compiled := _cached(CFunc(named, (signature.args, signature.return_type), {}, options), named)).compile()
-            _callbacks[key] = compiled
+            _callbacks[key] = compile_callback(_named(function, variant), signature, _EXACT if exact else _ANY_ORDER)
     return int(_callbacks[key].address)
 
 

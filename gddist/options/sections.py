@@ -239,10 +239,10 @@ class Cluster(Section):
     address: Text | None = setting(
         None,
         "A Dask scheduler. Its workers need gddist, and access to the data.",
-        "`DASK_SCHEDULER_ADDRESS`, else a LocalCluster",
+        "`DASK_SCHEDULER_ADDRESS`, else this machine",
     )
     workers: Annotated[Count, Field(le=1024)] | None = setting(
-        None, "Local worker processes", "one, inside this process"
+        None, "Starts a Dask LocalCluster with this many worker processes", "none: threads in this process"
     )
     threads: Annotated[Count, Field(le=1024)] | None = setting(None, "Threads per worker", "the cores, shared out")
     memory: Memory | None = setting(

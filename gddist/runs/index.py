@@ -18,7 +18,7 @@ _RUN_ID = re.compile(r"(?!latest(:|$))(?!.*::)[A-Za-z0-9][\w.:+=@-]{0,199}", re.
 
 
 def check_writable(store: str) -> None:
-    """Before the work, not after it."""
+    """Refuses a local store that can't be written to, before any work is done."""
     existing = store
     while not is_url(store) and not os.path.exists(existing):
         existing = os.path.dirname(existing)
@@ -54,7 +54,7 @@ class StoreContents(NamedTuple):
 
 
 def read_store(store: str | None = None) -> StoreContents:
-    """Whatever the store holds besides runs is passed over."""
+    """Reads the summary of every run, and passes over whatever else the store holds."""
     store = default_store(store)
     (fs, root), found = filesystem(store), StoreContents([], {})
     ids = [run_id for run_id in _ids(store) if run_id != "lost+found"]
@@ -98,15 +98,15 @@ def _latest(store: str, name: str | None) -> str | None:
 
 
 def _may_be_latest(folder: RunFolder, name: str | None, started: str) -> bool:
-    """Without its summary, a run's claim still tells its job's name, and when it was last started."""
+    """Whether a run with no readable summary may be the latest, going by its lease's job name and time."""
     with suppress(GddistError):
-        if claim := latest_lease(folder):
-            return name in (None, claim.request.job["name"]) and claim.driver["heartbeat"] > started
+        if lease := latest_lease(folder):
+            return name in (None, lease.request.job["name"]) and lease.driver["heartbeat"] > started
     return True
 
 
 def find_run(run: str, store: str | None = None) -> RunFolder:
-    """`run` is a folder, an id, the start of one, `latest` or `latest:NAME`."""
+    """Finds a run, given its folder, its id, the start of one, `latest` or `latest:NAME`."""
     if (folder := RunFolder(absolute(run))).has(SUMMARY):
         return folder
     store = default_store(store)

@@ -30,7 +30,7 @@ def json_bytes(value: Any) -> bytes:
 
 
 def parse_json(content: bytes, url: str, shape: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """`shape` is as for `has_shape`."""
+    """Parses a stored file, and checks its format and its `shape`, which is as for `has_shape`."""
     with parsing(url):
         saved: dict[str, Any] = from_json(content)
         if saved["format"] > FORMAT:
@@ -76,7 +76,7 @@ class RunFolder:
             self._write(f"{self._path}/{name}", content, create_only=False)
 
     def create(self, name: str, content: bytes) -> bool:
-        """False if the file exists. Of several that try at once, one wins."""
+        """Writes a new file. False if it exists: of several that try at once, one wins."""
         with storage_errors("write", f"{self.url}/{name}"):
             try:
                 self._write(f"{self._path}/{name}", content, create_only=True)
@@ -98,7 +98,7 @@ class RunFolder:
             os.replace(temporary, path)
 
     def move(self, source: str, name: str) -> None:
-        """It fails if `source` has been removed."""
+        """Renames `source` to `name`. It fails if `source` has been removed."""
         paths = f"{self._path}/{source}", f"{self._path}/{name}"
         with storage_errors("write", f"{self.url}/{name}"):
             if is_url(self.url):
@@ -132,7 +132,7 @@ def _temporary_file(path: str, content: bytes) -> Iterator[str]:
 
 
 def _create_file(path: str, content: bytes) -> None:
-    """Raises FileExistsError for all but one of those that try."""
+    """Creates a whole file at once. Raises FileExistsError for all but one of those that try."""
     while True:
         with _temporary_file(path, content) as temporary:
             try:
@@ -148,8 +148,11 @@ def _create_file(path: str, content: bytes) -> None:
 
 
 def _rename_if_first(temporary: str, path: str) -> bool:
-    """False if a rival has removed `temporary`. Of any two rivals, the later to look either removes the other's
-    temporary file or finds `path`. So there is no lock for a killed process to leave behind."""
+    """Renames `temporary` to `path` unless that exists. False if a rival has removed `temporary`.
+
+    Of any two rivals, the later to look either removes the other's temporary file or finds `path`. So there is no lock
+    for a killed process to leave behind.
+    """
     for rival in set(glob.glob(f"{glob.escape(path)}.*.tmp")) - {temporary}:
         with suppress(FileNotFoundError):
             os.remove(rival)

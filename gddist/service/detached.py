@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -17,10 +18,11 @@ from gddist.runs import status
 from gddist.runs.attempt import Attempt, latest_lease
 from gddist.runs.journal import Journal
 from gddist.runs.store import RunFolder
+from gddist.service.crash import record_crash
 from gddist.service.driver import Driver
 
 if TYPE_CHECKING:
-    from gddist.execution.connect import Access
+    from gddist.execution.dask.connection import Access
 
 _COMMAND = ["-P", "-m", "gddist.service.detached"]
 _MOST_RESTARTS = 20  # with no new checkpoint between them
@@ -35,7 +37,7 @@ def start_process(attempt: Attempt) -> subprocess.Popen[bytes]:
 
 
 def _processes_to_wait_for(store: str) -> int:
-    """The queue of a store's runs on this machine is their processes, oldest first."""
+    """Counts the runs that must end first. A store's queue on this machine is its runs' processes, oldest first."""
     found = [
         (process.info["create_time"], process.pid)
         for process in psutil.process_iter(["cmdline", "create_time", "status"])
@@ -49,38 +51,46 @@ def _processes_to_wait_for(store: str) -> int:
 
 def drive_as_process(url: str, handed_over: int) -> None:
     folder = RunFolder(url)
-    claim = latest_lease(folder)
-    if claim and claim.number == handed_over and (attempt := Attempt.claim(folder, handed_over + 1, claim.request)):
-        with suppress(GddistError, KeyboardInterrupt):  # the run's summary has it
-            job = load_job(claim.request.job)
-            Driver(attempt, job, Progress()).run(lambda: _processes_to_wait_for(os.path.dirname(url)))
+    lease = latest_lease(folder)
+    if lease and lease.number == handed_over and (attempt := Attempt.claim(folder, handed_over + 1, lease.request)):
+        with suppress(KeyboardInterrupt):  # the run's summary has it
+            _drive(attempt, runs_to_wait_for=lambda: _processes_to_wait_for(os.path.dirname(url)))
 
 
-def drive_as_task(access: "Access", url: str, order_id: str, first: int, expected: int) -> None:
-    """The submitter's attempt was `first`. When this task was sent, the latest was `expected`."""
-    from threadpoolctl import threadpool_limits
-
-    from gddist.execution.connect import open_connection
+def drive_as_task(access: "Access", url: str, request_id: str, first: int, expected: int) -> None:
+    """Drives a run from a worker. The submitter's attempt was `first`, and the latest was `expected` at launch."""
+    from gddist.execution.dask.connection import join_scheduler
     from gddist.execution.dask.launch import launch
 
     folder = RunFolder(url)
-    claim, summary = latest_lease(folder), status.written_summary(folder)
-    if not claim or claim.request.id != order_id or summary["state"] not in status.LIVE:
+    lease, summary = latest_lease(folder), status.written_summary(folder)
+    if not lease or lease.request.id != request_id or summary["state"] not in status.LIVE:
         return
-    job = load_job(claim.request.job)
-    if claim.number > expected:  # a restart, which Dask holds against this task. A fresh task has a clean record
-        with open_connection(job.cluster, access) as connection:
-            launch(connection, drive_as_task, url, order_id, first, claim.number)
+    if lease.number > expected:  # a restart, which Dask holds against this task. A fresh task has a clean record
+        with join_scheduler(lease.request.job["cluster"]["address"], access) as connection:
+            launch(connection, drive_as_task, url, request_id, first, lease.number)
         return
-    if not (attempt := Attempt.claim(folder, claim.number + 1, claim.request, watch_process=False)):
+    if not (attempt := Attempt.claim(folder, lease.number + 1, lease.request, watch_process=False)):
         return
-    if claim.number - max(first, (summary["checkpoint"] or {}).get("attempt", 0)) > _MOST_RESTARTS:
+    if lease.number - max(first, (summary["checkpoint"] or {}).get("attempt", 0)) > _MOST_RESTARTS:
         error = f"The driver's worker died {_MOST_RESTARTS} times with no progress. It may need more memory."
         Journal(attempt, Progress()).end_unstarted("failed", error)
         return
-    threadpool_limits(1, "blas")  # for good: drivers that share a worker would undo each other's limit
-    with suppress(GddistError):
-        Driver(attempt, job, Progress(), access).run()
+    _drive(attempt, access)
+
+
+def _drive(attempt: Attempt, access: "Access | None" = None, runs_to_wait_for: Callable[[], int] | None = None) -> None:
+    """Runs the driver. No one sees this process's output, so whatever ends the run goes to its folder."""
+    with suppress(GddistError):  # the summary has it, or else the run is seen as lost
+        try:
+            driver = Driver(attempt, load_job(attempt.request.job), Progress(), access)
+        except GddistError:
+            raise
+        except Exception as error:
+            message = record_crash(attempt, error)
+            Journal(attempt, Progress()).end_unstarted("failed", message)
+        else:
+            driver.run(runs_to_wait_for)
 
 
 if __name__ == "__main__":

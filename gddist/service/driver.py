@@ -17,17 +17,17 @@ from gddist.core.errors import (
     Superseded,
     Unreachable,
 )
-from gddist.core.messages import plural, printable
+from gddist.core.messages import plural
 from gddist.job import yaml_text
 from gddist.job.schema import Job
 from gddist.progress import Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
 from gddist.runs.journal import Journal
-from gddist.service.process import collecting_seldom
+from gddist.service.crash import record_crash
 
 if TYPE_CHECKING:
-    from gddist.execution.connect import Access
+    from gddist.execution.dask.connection import Access
     from gddist.runs.cost_log import CostLog
 
 _QUEUE_POLL = 0.2
@@ -43,10 +43,10 @@ class Driver:
         self._started_from = self._checkpointed_iterations()
 
     def run(self, runs_to_wait_for: Callable[[], int] | None = None) -> None:
-        """Records how the run ends. It then raises whatever ended it, unless that was a verdict or `cancel`."""
+        """Trains, and records how the run ends. Raises whatever ended it, unless that was a verdict or `cancel`."""
         journal = self._journal
         try:
-            with _signals_heard(journal), collecting_seldom():
+            with _signals_heard(journal):
                 with journal.beating(self._check_worker):
                     files = self._train(runs_to_wait_for)
                 self._end("succeeded" if files else "failed", files)
@@ -70,9 +70,9 @@ class Driver:
         if runs_to_wait_for:
             self._wait_in_queue(runs_to_wait_for)
         with ExitStack() as stack:
-            with journal.phase("cluster"):
-                from gddist.execution.connect import open_connection
+            from gddist.execution.connect import describe_cluster, open_connection
 
+            with journal.phase("cluster", describe_cluster(job.cluster)):
                 connection = stack.enter_context(open_connection(job.cluster, self._access, self._folder.url))
             if self._worker:
                 journal.update({"driver_worker": self._worker.address})
@@ -95,8 +95,8 @@ class Driver:
                     time.sleep(_QUEUE_POLL)
 
     def _check_worker(self) -> None:
-        if self._worker and self._worker.status.name not in ("running", "paused"):
-            raise ClusterLost("The driver's worker is closing.")
+        if self._access:
+            self._access.check_worker()
 
     def _end_early(self, reason: BaseException) -> None:
         journal, cancelled = self._journal, isinstance(reason, Cancelled | KeyboardInterrupt)
@@ -111,14 +111,21 @@ class Driver:
         ):
             journal.attempt.check()
             return self._folder.discard()  # a refused job is not a run
-        message = None if cancelled else str(reason) if isinstance(reason, GddistError) else printable(repr(reason))
+        if cancelled:
+            state, message = "cancelled", None
+        elif isinstance(reason, GddistError):
+            state, message = "lost" if cluster_gone else "failed", str(reason)
+        else:
+            state, message = "failed", record_crash(journal.attempt, reason)
         journal.update({"verdict": None, "error": message, "invalid": isinstance(reason, InvalidInput)})
         if isinstance(reason, StorageError):
             self._count_storage_failure()
-        state = "cancelled" if cancelled else "lost" if cluster_gone else "failed"
         try:
             self._end(state, {})
         except GddistError:  # there may be room for the summary alone
+            journal.publish()
+        except Exception as error:  # in making the report, which may be what crashed in the first place
+            journal.update({"state": "failed", "error": record_crash(journal.attempt, error)})
             journal.publish()
 
     def _checkpointed_iterations(self) -> int | None:

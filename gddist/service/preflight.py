@@ -2,7 +2,6 @@
 
 import glob
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -11,26 +10,29 @@ from typing import TYPE_CHECKING
 from gddist.core.errors import GddistError, InvalidInput, Unreachable
 from gddist.core.messages import listing
 from gddist.core.paths import filesystem, storage_errors
-from gddist.execution.executor import Executor, LocalExecutor, Workspace
+from gddist.execution.connect import connect
+from gddist.execution.executor import Executor
+from gddist.execution.workspace import Workspace
 from gddist.job.schema import Job
 from gddist.job.sources import outline
+from gddist.options.sections import Cluster
 from gddist.runs.inputs import check_inputs, partition_types_of
 from gddist.runs.store import RunFolder
 
 if TYPE_CHECKING:
-    from gddist.execution.connect import Access, Connection
+    from gddist.execution.dask.connection import Access, DaskConnection
 
 
 @contextmanager
-def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) -> Iterator["Connection | None"]:
-    """Gives the connection to the job's scheduler, if it has one."""
+def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) -> Iterator["DaskConnection | None"]:
+    """Checks the job's inputs and workers, and gives the connection to its scheduler, if it has one."""
     if not job.cluster.address:
         check_inputs(folder, versions_seen_here(job, folder))
         yield None
         return
-    from gddist.execution.connect import open_connection
+    from gddist.execution.dask.connection import join_scheduler
 
-    with open_connection(job.cluster, access) as connection:
+    with join_scheduler(job.cluster.address, access) as connection:
         with closing(connection.executor()) as executor:
             _check_data(executor, job)
             if detach:
@@ -40,8 +42,8 @@ def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) 
 
 
 def versions_seen_here(job: Job, folder: RunFolder) -> dict[str, str]:
-    """Of the job's input files, as this machine finds them."""
-    with closing(LocalExecutor(Workspace("this machine", os.cpu_count() or 1, 0, tempfile.gettempdir()))) as here:
+    """The versions of the job's input files, as this machine finds them."""
+    with connect(Cluster()) as here:
         return outline(here, job, partition_types_of(folder)).versions
 
 
@@ -66,7 +68,7 @@ def _data_problem(workspace: Workspace, urls: Sequence[str]) -> tuple[str, Gddis
 
 
 def _check_store(executor: Executor, store: str) -> None:
-    """A worker may have a folder of the same name that is not the same folder, so it must find a file put there."""
+    """Checks that each worker finds a file put in the store, since it may have another folder of the same name."""
     folder, probe = RunFolder(store), f".probe-{uuid.uuid4().hex}"
     folder.write(probe, b"")
     try:

@@ -21,13 +21,13 @@ from gddist.runs import index, status, store
 from gddist.runs.attempt import Attempt, Lease, RunRequest, latest_lease
 from gddist.runs.inputs import changed_inputs
 from gddist.runs.journal import Journal
-from gddist.runs.run import Run
 from gddist.runs.store import RunFolder
 from gddist.service.driver import Driver
+from gddist.service.run import Run
 from gddist.service.watch import POLL_SECONDS, live_summary, wait
 
 if TYPE_CHECKING:
-    from gddist.execution.connect import Access
+    from gddist.execution.dask.connection import Access, DaskConnection
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Starter:
     access: "Access | None" = None
 
     def submit(self, job: Job, run_id: str | None) -> RunFolder:
-        """Under a `run_id`, a finished run is returned, a live one awaited, and an interrupted one resumed."""
+        """Starts a run. Under a `run_id`, a finished one is returned, a live one awaited, and any other resumed."""
         assert job.output
         index.check_writable(job.output)
         digest = _digest(job)
@@ -47,21 +47,21 @@ class Starter:
             folder = (
                 index.new_folder(job.output, job.name) if run_id is None else index.named_folder(job.output, run_id)
             )
-            if run_id is None or not (claim := latest_lease(folder)):
+            if run_id is None or not (lease := latest_lease(folder)):
                 if run_id is not None and set(folder.names("")) - {store.STATE} and not latest_lease(folder):
                     raise InvalidInput(f"--run-id {run_id}: {folder.url} holds other files. Choose another id.")
                 if self._start(folder, 1, _with_earlier_run_found(job), digest):
                     return folder
-            elif claim.request.digest != digest:
+            elif lease.request.digest != digest:
                 raise InvalidInput(
                     f"--run-id {run_id} belongs to a different job, in {folder.url}/{store.JOB}. Choose another id."
                 )
-            elif self._retry(folder, claim, job):
+            elif self._retry(folder, lease, job):
                 return folder
 
-    def _retry(self, folder: RunFolder, claim: Lease, job: Job) -> bool:
-        """False if the run has changed hands, and needs another look."""
-        summary = live_summary(folder, claim)
+    def _retry(self, folder: RunFolder, lease: Lease, job: Job) -> bool:
+        """Returns, awaits or resumes the run. False if another driver has taken it, and it needs another look."""
+        summary = live_summary(folder, lease)
         self._record_requirement(folder)
         if summary and summary["state"] in status.LIVE:
             self.progress.event(f"The run {folder.run_id} has already been started.")
@@ -71,8 +71,8 @@ class Starter:
         if summary and status.is_finished(summary):
             self._warn_of_changed_inputs(folder, job)
             return True
-        resumed = load_job(claim.request.job).model_copy(update={"cluster": job.cluster})
-        return self._start(folder, claim.number + 1, resumed, claim.request.digest)
+        resumed = load_job(lease.request.job).model_copy(update={"cluster": job.cluster})
+        return self._start(folder, lease.number + 1, resumed, lease.request.digest)
 
     def _record_requirement(self, folder: RunFolder) -> None:
         if self.require_converged:
@@ -89,20 +89,20 @@ class Starter:
             self.warn(f"{returned}, but its input files may have changed. {' '.join(error.lines)}")
 
     def resume(self, folder: RunFolder, overrides: Sequence[str]) -> None:
-        """A run with nothing left to do is left as it is."""
+        """Starts a new attempt at a run, unless it has nothing left to do."""
         while True:
-            if not (claim := latest_lease(folder)):
+            if not (lease := latest_lease(folder)):
                 raise InvalidInput(f"{folder.url} has lost its {store.STATE} folder. Submit its {store.JOB} instead.")
-            job, summary = _resumed_job(claim.request.job, overrides), live_summary(folder, claim)
+            job, summary = _resumed_job(lease.request.job, overrides), live_summary(folder, lease)
             if summary and summary["state"] in status.LIVE:
                 if self._falls_silent(folder, summary):
                     continue
                 raise InvalidInput(f"The run {folder.run_id} is {summary['state']}. Use wait, or cancel it first.")
-            same_limits = applicable_settings(job)["stop"] == claim.request.job["stop"]
+            same_limits = applicable_settings(job)["stop"] == lease.request.job["stop"]
             if summary and status.is_finished(summary) and (same_limits or not status.can_go_on(summary)):
                 self._record_requirement(folder)
                 return self.progress.event(f"The run has finished, by {summary['stopped_by']}. Nothing was resumed.")
-            if self._start(folder, claim.number + 1, job, claim.request.digest):
+            if self._start(folder, lease.number + 1, job, lease.request.digest):
                 return None
 
     @staticmethod
@@ -113,7 +113,7 @@ class Starter:
         return now["state"] not in status.LIVE
 
     def _start(self, folder: RunFolder, number: int, job: Job, digest: str) -> bool:
-        """False if another start came first."""
+        """Starts attempt `number`, here or detached. False if another start came first."""
         request = RunRequest(uuid.uuid4().hex, applicable_settings(job), digest)
         if number > 1 or self.detach:
             from gddist.runs.checkpoint import Checkpoint
@@ -136,7 +136,8 @@ class Starter:
             raise Interrupted(folder) from None
         return True
 
-    def _hand_over(self, attempt: Attempt | None, connection: Any) -> bool:
+    def _hand_over(self, attempt: Attempt | None, connection: "DaskConnection | None") -> bool:
+        """Starts a detached driver, and waits until it has taken the run. False if there is no attempt."""
         from gddist.service.detached import drive_as_task, start_process
 
         if not attempt:
@@ -180,7 +181,7 @@ def _digest(job: Job) -> str:
 
 
 def _with_earlier_run_found(job: Job) -> Job:
-    """Now, since `latest` will mean this very run."""
+    """Resolves `optimizer.init` to a run folder now, since `latest` will soon mean this very run."""
     if job.optimizer.init in ("zeros", "random"):
         return job
     (earlier := Run.open(job.optimizer.init, job.output)).check_model()

@@ -16,7 +16,7 @@ POLL_SECONDS = 0.1
 
 
 def _polls(folder: RunFolder) -> Iterator[dict[str, Any]]:
-    """The summary, until it is that of a run that has ended or is lost."""
+    """Yields the summary again and again, until the run has ended or is lost."""
     pause = POLL_SECONDS / 2
     while (summary := status.read_summary(folder))["state"] in status.LIVE:
         yield summary
@@ -28,11 +28,11 @@ def wait(folder: RunFolder) -> dict[str, Any]:
     return deque(_polls(folder), maxlen=1)[0]
 
 
-def live_summary(folder: RunFolder, claim: Lease) -> dict[str, Any] | None:
-    """One as recent as the claim. None if its driver died before it wrote any."""
+def live_summary(folder: RunFolder, lease: Lease) -> dict[str, Any] | None:
+    """Waits for a summary as recent as the lease. None if its driver died before it wrote any."""
     while True:
-        lost = status.is_lost(claim.driver)
-        if folder.has(store.SUMMARY) and (summary := status.read_summary(folder))["attempt"] >= claim.number:
+        lost = status.is_lost(lease.driver)
+        if folder.has(store.SUMMARY) and (summary := status.read_summary(folder))["attempt"] >= lease.number:
             return summary
         if lost or not latest_lease(folder):
             return None
@@ -40,25 +40,27 @@ def live_summary(folder: RunFolder, claim: Lease) -> dict[str, Any] | None:
 
 
 def log_lines(folder: RunFolder, follow: bool = False) -> Iterator[str]:
-    shown: list[str] = []
-    for _ in _polls(folder) if follow else [None]:
-        lines, damage = read_log(folder)
-        known = set(shown)  # a very long log loses its first lines, so they can't be counted off
-        yield from (line for line in lines if line not in known)
-        shown = lines
+    """Yields the log's lines, and with `follow` those that are added until the run ends."""
+    lines, damage = read_log(folder)
+    yield from lines
+    if follow:
+        for _ in _polls(folder):
+            shown = set(lines)  # a very long log loses its first lines, so they can't be counted off
+            lines, damage = read_log(folder)
+            yield from (line for line in lines if line not in shown)
     if damage:
         raise damage
 
 
 def cancel(folder: RunFolder) -> dict[str, Any]:
-    """Returns once the run has ended, one way or another."""
-    while claim := latest_lease(folder):
-        summary = live_summary(folder, claim)
+    """Asks the run to stop, and returns its summary once it has ended, one way or another."""
+    while lease := latest_lease(folder):
+        summary = live_summary(folder, lease)
         if summary and summary["state"] not in (*status.LIVE, "lost"):
             break
-        request_cancel(folder, claim.request)
+        request_cancel(folder, lease.request)
         if summary and summary["state"] in status.LIVE:
             wait(folder)
-        elif attempt := Attempt.claim(folder, claim.number + 1, claim.request):  # no driver is there to hear it
+        elif attempt := Attempt.claim(folder, lease.number + 1, lease.request):  # no driver is there to hear it
             Journal(attempt, Progress()).end_unstarted("cancelled")
     return status.read_summary(folder)

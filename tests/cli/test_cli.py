@@ -75,7 +75,8 @@ def test_names_from_the_data_cannot_steer_the_terminal(job_file, command):
 def test_a_line_break_in_a_name_starts_no_line_of_an_error(job_file, command):
     forged = "a\nerror: forged"
     path = job_file(table().assign(**{forged: 1.0}), target="zzzzzz")
-    assert len(command("submit", path, status=2).stderr.splitlines()) == 1
+    lines = command("submit", path, status=2).stderr.splitlines()
+    assert [line.partition(":")[0] for line in lines] == ["cluster", "error"]
     assert len(command("submit", f"{forged}.yaml", status=2).stderr.splitlines()) == 1
     two_faults = command("submit", path, "--set", "model.l2=-1", "--set", "model.a\nb=1", status=2)
     assert len(two_faults.stderr.splitlines()) == 2

@@ -1,4 +1,4 @@
-"""A LocalCluster's processes, and how seats are placed and summed."""
+"""A LocalCluster's processes, and how partitions are placed and summed."""
 
 import functools
 import json
@@ -12,20 +12,18 @@ import pytest
 from samples import job, pieces, table, with_categories
 
 from gddist.execution.connect import open_connection
-from gddist.execution.dask.actor import FAN_OUT, Call, branches, gathered
-from gddist.execution.dask.placement import seated
+from gddist.execution.dask.messages import FAN_OUT, Call, branches, gathered
+from gddist.execution.dask.placement import place_partitions
 from gddist.options.sections import Cluster
 
 
-@pytest.mark.parametrize("workers", [None, 2])
-def test_nothing_listens_beyond_loopback_and_processes_use_tls(workers):
-    with open_connection(Cluster(workers=workers)) as connection:
+def test_nothing_listens_beyond_loopback_and_processes_use_tls():
+    with open_connection(Cluster(workers=2)) as connection:
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         hosts = {c.laddr.ip for process in family for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
-        client = connection.client
-        addresses = [client.scheduler.address, *client.nthreads()] if workers else [connection.embedded.address]
+        addresses = [connection.client.scheduler.address, *connection.client.nthreads()]
     assert hosts == {"127.0.0.1"}
-    assert {address.partition(":")[0] for address in addresses} == {"tls" if workers else "inproc"}
+    assert {address.partition(":")[0] for address in addresses} == {"tls"}
 
 
 def test_worker_processes_from_a_script_with_no_main_guard(fit, folder, tmp_path):
@@ -41,35 +39,37 @@ def test_worker_processes_from_a_script_with_no_main_guard(fit, folder, tmp_path
 
 
 def relayed(call, values):
-    """What a worker would answer. Each visit here is just a list of seats."""
-    own = {(seat, seat + 1): values[seat].copy() for seat in call.visits[0]}
+    """What a worker would answer. Each request here is just a list of partitions."""
+    own = {(partition, partition + 1): values[partition].copy() for partition in call.requests[0]}
     return gathered([own, *(relayed(branch, values) for branch in branches(call, 1))], call.tree)
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_sum_has_the_same_bits_wherever_the_seats_are(seed):
+def test_a_sum_has_the_same_bits_wherever_the_partitions_are(seed):
     rng = np.random.default_rng(seed)
     workers, stride = int(rng.integers(1, 200)), int(rng.integers(1, 6))
-    seats = workers * stride
-    values, totals = rng.normal(size=(seats, 5)) * 10.0 ** rng.integers(-8, 8, (seats, 1)), []
-    for holders in (np.arange(seats) // stride, rng.integers(0, workers, seats), np.zeros(seats)):
-        calls = branches(Call(b"", [np.flatnonzero(holders == one) for one in np.unique(holders)], (seats, stride)))
+    partitions = workers * stride
+    values, totals = rng.normal(size=(partitions, 5)) * 10.0 ** rng.integers(-8, 8, (partitions, 1)), []
+    for holders in (np.arange(partitions) // stride, rng.integers(0, workers, partitions), np.zeros(partitions)):
+        calls = branches(
+            Call(b"", [np.flatnonzero(holders == one) for one in np.unique(holders)], (partitions, stride))
+        )
         answers = [relayed(call, values) for call in calls]
         assert len(calls) <= FAN_OUT
         assert totals or all(len(answer) == 1 for answer in answers)  # undisturbed, a branch sends one array
-        totals.append(gathered(answers, (seats, stride))[0, seats].tolist())
+        totals.append(gathered(answers, (partitions, stride))[0, partitions].tolist())
     assert totals[0] == totals[1] == totals[2]
     assert totals[0] == pytest.approx(functools.reduce(operator.add, values), abs=1e-5)
 
 
-def test_a_lost_workers_seats_are_spread_and_a_new_worker_takes_them():
-    seats, workers = [1] * 12, dict.fromkeys("abcd", 3)
-    first = seated(seats, [None] * 12, workers)
+def test_a_lost_workers_partitions_are_divided_and_a_new_worker_takes_them():
+    partitions, workers = [1] * 12, dict.fromkeys("abcd", 3)
+    first = place_partitions(partitions, [None] * 12, workers)
     assert "".join(first) == "aaabbbcccddd"
-    assert seated(seats, first, workers | {"idle": 3}) == first
+    assert place_partitions(partitions, first, workers | {"idle": 3}) == first
     del workers["b"]
-    spread = seated(seats, first, workers)
+    spread = place_partitions(partitions, first, workers)
     assert (sorted(spread[3:6]), spread[:3] + spread[6:]) == (list("acd"), first[:3] + first[6:])
-    joined = seated(seats, spread, workers | {"e": 3})
+    joined = place_partitions(partitions, spread, workers | {"e": 3})
     assert [joined.count(worker) for worker in "acde"] == [3] * 4
     assert sum(old != new for old, new in zip(spread, joined, strict=True)) == 3

@@ -60,7 +60,7 @@ def undisturbed(servers, tmp_path_factory):
 def await_moment(folder, moment, whole, rng):
     def writing_report():
         with contextlib.suppress(FileNotFoundError):
-            return any("report.html" in draft.name for draft in (folder / "_state").iterdir())
+            return any("report.html" in file.name for file in (folder / "_state").iterdir())
 
     def has_come():
         summary = summary_of(folder)

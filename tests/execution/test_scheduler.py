@@ -56,7 +56,7 @@ def held_by_workers(client):
     def count():
         import gc
 
-        from gddist.execution.executor import Workspace
+        from gddist.execution.workspace import Workspace
 
         return sum(type(one) is Workspace and bool(one._kept) for one in gc.get_objects())
 
@@ -116,14 +116,14 @@ def test_the_driver_outlives_more_deaths_than_dask_allows(servers, submit):
     assert list(run.cancel().costs.iteration) == list(range(run.summary["iterations"] + 1))
 
 
-def test_a_new_worker_takes_a_lost_workers_share(servers, submit):
+def test_a_new_worker_takes_a_lost_workers_partitions(servers, submit):
     run = submit(pieces(table(), 4), detach=True, **ENDLESS)
     training(run.folder.url)
     (other,) = set(servers.workers) - {home := run.summary["driver_worker"]}
     servers.kill(other)
-    eventually(lambda: f"Loading 2 of 4 shares again, on {home}" in run.folder.read("log.txt").decode())
+    eventually(lambda: f"Loading 2 of 4 partitions again, on {home}" in run.folder.read("log.txt").decode())
     (new,) = set(servers.mend().workers) - {home}
-    eventually(lambda: f"Loading 2 of 4 shares again, on {new}" in run.folder.read("log.txt").decode())
+    eventually(lambda: f"Loading 2 of 4 partitions again, on {new}" in run.folder.read("log.txt").decode())
     training(run.folder.url, run.summary["iterations"])
     assert run.summary["attempt"] == 2
 
@@ -157,3 +157,58 @@ def test_detaching_names_the_worker_that_is_not_ready(servers, submit, folder, t
     finally:
         servers.kill(odd)
     assert not list(tmp_path.glob("runs/*"))
+
+
+def test_a_job_leaves_the_workers_blas_threads_as_they_were(servers, submit):
+    def blas_threads(limit=None):
+        import numpy  # noqa: F401
+        import scipy.linalg  # noqa: F401
+        import threadpoolctl
+
+        threadpoolctl.threadpool_limits(limit, "blas")
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    def on_workers(*limit):
+        return set().union(*servers.client.run(blas_threads, *limit).values())
+
+    eventually(lambda: not held_by_workers(servers.client))
+    assert on_workers(2) == {2}
+    run = submit(table(), detach=True, **ENDLESS)
+    training(run.folder.url)
+    assert on_workers() == {1}
+    run.cancel()
+    eventually(lambda: on_workers() == {2})
+
+
+@pytest.mark.parametrize("detach", [False, True])
+def test_a_crash_on_a_worker_leaves_its_traceback(servers, folder, tmp_path, detach):
+    def break_threads(broken):
+        from gddist.execution.workspace import Workspace
+
+        class Unpicklable(Exception):
+            pass
+
+        def faulty_work(*_):
+            raise Unpicklable("no such luck")
+
+        if broken:
+            Workspace.usual, Workspace.while_open = Workspace.while_open, faulty_work
+        else:
+            Workspace.while_open = Workspace.usual
+
+    endless = job(folder(table()), "squared", tmp_path / "runs", **ENDLESS)
+    try:
+        if detach:  # the checks before it would meet the fault
+            training((run := gddist.submit(endless, client=servers.client, detach=True)).folder.url)
+        servers.client.run(break_threads, True)
+        if not detach:
+            with pytest.raises(RuntimeError, match="no such luck"):
+                gddist.submit(endless, client=servers.client)
+            run = gddist.Run.open("latest", tmp_path / "runs")
+        summary = run.wait().summary
+    finally:
+        servers.client.run(break_threads, False)
+    name = f"traceback-{summary['attempt']}.txt"
+    assert (summary["state"], summary["error"].endswith(f"{run.folder.url}/{name}")) == ("failed", True)
+    assert "Raised on the worker tls://" in (text := run.folder.read(name).decode())
+    assert "in faulty_work" in text

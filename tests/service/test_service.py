@@ -90,12 +90,12 @@ def test_a_driver_that_thaws_after_a_takeover_changes_nothing(job_file):
 
 @pytest.mark.parametrize("step", ["write", "has", "move"])
 def test_an_attempt_frozen_at_any_step_cannot_overwrite_the_next(tmp_path, step):
-    order, slow = RunRequest("", {}, ""), RunFolder(str(tmp_path))
-    first, usual = Attempt.claim(slow, 1, order), getattr(slow, step)
+    request, slow = RunRequest("", {}, ""), RunFolder(str(tmp_path))
+    first, usual = Attempt.claim(slow, 1, request), getattr(slow, step)
 
     def overtaken(*args):
         setattr(slow, step, usual)
-        Attempt.claim(RunFolder(str(tmp_path)), 2, order).publish({"model.json": b"second"})
+        Attempt.claim(RunFolder(str(tmp_path)), 2, request).publish({"model.json": b"second"})
         return usual(*args)
 
     setattr(slow, step, overtaken)

@@ -1,155 +1,101 @@
-"""A job's seats on one worker, as a Dask actor. Dask frees it when the job's client goes away."""
+"""A job's partitions on one worker, as a Dask actor. Dask frees it when the job's client goes away."""
 
 import asyncio
 import pickle
 import threading
+import traceback
 import weakref
-from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 from distributed import get_worker
-from distributed.protocol.serialize import to_serialize
-from distributed.system import MEMORY_LIMIT
-from threadpoolctl import threadpool_limits
 
-from gddist.core.errors import Stopped
-from gddist.execution.dask.tree_sum import Partial, fold
-from gddist.execution.executor import Workspace
-
-FAN_OUT = 8  # the most workers that the driver, or any worker, exchanges sums with
-
-Send = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]  # a message to the worker at an address
+from gddist.core.errors import GddistError, Stopped
+from gddist.core.shared_settings import one_blas_thread
+from gddist.execution.dask import internals
+from gddist.execution.dask.messages import Call, Failure, Partition, Request, branches, gathered, send_call
+from gddist.execution.resources import usable_memory
+from gddist.execution.workspace import Workspace
 
 
-class Seat(NamedTuple):
-    number: int
-    threads: int
-    serial: int  # new at each move, so that a seat that comes back starts empty
-
-
-class Visit(NamedTuple):
-    """What one worker is to do."""
-
-    address: str
-    key: str
-    held: list[Seat]  # it gives up any others
-    shares: dict[int, tuple[Any, ...]]  # the seats to work at, each with its own arguments
-
-
-class Call(NamedTuple):
-    work: bytes  # the function and its common arguments, pickled once
-    visits: Sequence[Visit]  # the first is the receiver's own. It passes the others on
-    tree: tuple[int, int] | None = None  # the count of seats and their stride, if the results are to be added
-
-
-class Failure(NamedTuple):
-    """The work raised, as opposed to the worker being lost."""
-
-    error: Exception
-
-
-async def ask(send: Send, address: str, key: str, method: str, *messages: bytes) -> Any:
-    """What an Actor handle sends. A handle would adopt the process's default client, and can wait for ever."""
-    arguments = [to_serialize(message) for message in messages]
-    reply = await send(address, {"function": method, "actor": key, "args": arguments, "kwargs": {}})
-    if reply["status"] != "OK":
-        raise OSError(reply["exception"])
-    return pickle.loads(reply["result"])
-
-
-async def pass_on(send: Send, call: Call) -> Any:
-    address, key, *_ = call.visits[0]
-    return await ask(send, address, key, "call", pickle.dumps(call, protocol=5))
-
-
-def branches(call: Call, first: int = 0) -> list[Call]:
-    """The visits from `first` on, in runs of a power of two, which the tree can add up before they travel."""
-    size = 1 << (max(len(call.visits) - 1, 0) // FAN_OUT).bit_length()
-    runs = (call.visits[max(start, first) : start + size] for start in range(0, len(call.visits), size))
-    return [call._replace(visits=run) for run in runs if run]
-
-
-def gathered(answers: Sequence[Partial | Failure], tree: tuple[int, int]) -> Partial | Failure:
-    parts: Partial = {}
-    for answer in answers:
-        if isinstance(answer, Failure):
-            return answer
-        parts |= answer
-    fold(parts, 0, *tree)
-    return parts
-
-
-class _Place(NamedTuple):
-    workspace: Workspace
-    caller: ThreadPoolExecutor  # Dask's one actor thread would queue every job's calls
-
-    def close(self) -> None:
-        """Without waiting, since the worker's event loop calls this."""
-        self.workspace.interrupt()
-        self.caller.shutdown(wait=False, cancel_futures=True)
-        threading.Thread(target=self.workspace.close).start()
-
-
-def _close_all(places: dict[Seat, _Place]) -> None:
-    while places:
-        places.popitem()[1].close()
-
-
-def new_workspace(worker: Any, threads: int) -> Workspace:
-    return Workspace(
-        worker.address, threads, worker.memory_manager.memory_limit or MEMORY_LIMIT, worker.local_directory
-    )
-
-
-class Host:
-    """A call and its result travel as one pickle each, which Dask passes on without walking through."""
+class JobActor:
+    """Runs a job's calls on one worker. Calls and results travel as pickles, which Dask doesn't walk through."""
 
     def __init__(self, label: str) -> None:
         self._label, self._worker = label, get_worker()
-        self._places: dict[Seat, _Place] = {}
-        weakref.finalize(self, _close_all, self._places)
-        threadpool_limits(1, "blas")  # as under a nanny. The seats' threads already fill the cores
+        self._runners: dict[Partition, _PartitionRunner] = {}
+        settings = ExitStack()
+        settings.enter_context(one_blas_thread())
+        weakref.finalize(self, _leave_worker, self._runners, settings).atexit = False
 
     async def ping(self) -> bytes:
-        return pickle.dumps(None)
+        return b""
 
     async def call(self, message: bytes) -> bytes:
         call: Call = pickle.loads(message)
+        send = partial(internals.send_directly, self._worker)
         own, *others = await asyncio.gather(
-            self._work(call.work, call.visits[0]), *(pass_on(self._send, branch) for branch in branches(call, 1))
+            self._work(call.work, call.requests[0]), *(send_call(send, branch) for branch in branches(call, 1))
         )
         if call.tree and not isinstance(own, Failure):
             own = gathered([{(number, number + 1): sums for number, sums in own.items()}, *others], call.tree)
         return pickle.dumps(own, protocol=5)
 
-    async def _send(self, address: str, message: dict[str, Any]) -> Any:
-        return await self._worker.rpc(address).actor_execute(**message)
-
-    async def _work(self, work: bytes, visit: Visit) -> dict[int, Any] | Failure:
-        places = self._places
-        for seat in places.keys() - visit.held:
-            places.pop(seat).close()
-        for seat in visit.held - places.keys():
-            places[seat] = _Place(new_workspace(self._worker, seat.threads), ThreadPoolExecutor(1, "gddist-seat"))
-        seats = [seat for seat in visit.held if seat.number in visit.shares]
-        results = await asyncio.gather(
-            *(
-                asyncio.wrap_future(
-                    places[s].caller.submit(_perform, places[s].workspace, work, visit.shares[s.number])
-                )
-                for s in seats
-            )
-        )
+    async def _work(self, work: bytes, request: Request) -> dict[int, Any] | Failure:
+        runners, worker = self._runners, self._worker
+        for partition in runners.keys() - request.partitions:
+            runners.pop(partition).close()
+        for partition in request.partitions - runners.keys():
+            memory = internals.memory_limit(worker) or usable_memory()
+            workspace = Workspace(worker.address, partition.threads, memory, worker.local_directory)
+            runners[partition] = _PartitionRunner(workspace)
+        wanted = [partition for partition in request.partitions if partition.number in request.arguments]
+        results = await asyncio.gather(*(runners[one].run(work, request.arguments[one.number]) for one in wanted))
         failure = next((result for result in results if isinstance(result, Failure)), None)
-        return failure or {seat.number: result for seat, result in zip(seats, results, strict=True)}
+        return failure or {partition.number: result for partition, result in zip(wanted, results, strict=True)}
 
 
-def _perform(workspace: Workspace, work: bytes, share: tuple[Any, ...]) -> Any:
+class _PartitionRunner:
+    """Runs a partition's calls on a thread of its own, since Dask's one actor thread would queue every job's."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._thread = workspace, ThreadPoolExecutor(1, "gddist-partition")
+
+    def run(self, work: bytes, arguments: tuple[Any, ...]) -> asyncio.Future[Any]:
+        return asyncio.wrap_future(self._thread.submit(_perform, self._workspace, work, arguments))
+
+    def close(self) -> None:
+        """Closes the workspace without waiting, since the worker's event loop calls this."""
+        self._workspace.interrupt()
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        threading.Thread(target=self._workspace.close).start()
+
+
+def _leave_worker(runners: dict[Partition, _PartitionRunner], settings: ExitStack) -> None:
+    while runners:
+        runners.popitem()[1].close()
+    threading.Thread(target=settings.close).start()  # a finalizer may interrupt a thread that holds the setting's lock
+
+
+def _perform(workspace: Workspace, work: bytes, arguments: tuple[Any, ...]) -> Any:
     try:
         function, args, kwargs = pickle.loads(work)
-        return function(workspace, *share, *args, **kwargs)
+        return function(workspace, *arguments, *args, **kwargs)
     except Stopped:  # the worker is closing, which the driver should see as a loss
         raise
-    except Exception as error:
+    except GddistError as error:
         return Failure(error)
+    except Exception as error:
+        return Failure(_with_traceback_noted(error, workspace.name))
+
+
+def _with_traceback_noted(error: Exception, address: str) -> Exception:
+    """A copy of the error that can be sent. Its traceback is a note, since pickling drops the real one."""
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(repr(error))
+    copy.add_note(f"Raised on the worker {address}:\n{''.join(traceback.format_exception(error))}")
+    return copy

@@ -6,12 +6,11 @@ from typing import Any
 
 from distributed import fire_and_forget, get_worker, secede
 
-from gddist.execution.connect import Access, Connection
+from gddist.execution.dask.connection import Access, DaskConnection
 
 
-def launch(connection: Connection, driver: Callable[..., None], *args: Any) -> None:
-    """`driver(access, *args)` outlives the client. Dask starts it again if its worker dies, but only three times."""
-    assert connection.client
+def launch(connection: DaskConnection, driver: Callable[..., None], *args: Any) -> None:
+    """Starts `driver(access, *args)` to outlive the client. Dask restarts it if its worker dies, up to three times."""
     fire_and_forget(connection.client.submit(_task, driver, *args, key=f"gddist-driver-{uuid.uuid4().hex}", priority=1))
     connection.client.nthreads()  # a round trip, by when the scheduler has the task
 

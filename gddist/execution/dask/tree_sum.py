@@ -1,14 +1,14 @@
-"""Adds seats' sums up a fixed tree, so that the total is the same to the last bit wherever the seats are."""
+"""Adds partitions' sums up a fixed tree, so that the total is the same to the last bit wherever the partitions are."""
 
 from typing import Any
 
 from gddist.execution.executor import added
 
-Partial = dict[tuple[int, int], Any]  # the sum over each range of seats
+Partial = dict[tuple[int, int], Any]  # the sum over each range of partitions
 
 
 def fold(parts: Partial, low: int, high: int, stride: int) -> None:
-    """Joins the siblings among `parts`. Each `stride` seats, which began on one worker, make a subtree."""
+    """Joins the siblings among `parts`. Each `stride` partitions, which began on one worker, make a subtree."""
     if (low, high) in parts or not any(low <= start and stop <= high for start, stop in parts):
         return
     unit = stride if high - low > stride else 1

@@ -12,15 +12,16 @@ from distributed import Client, Future
 
 from gddist.core import environment
 from gddist.core.build import build, mismatch
-from gddist.execution.dask.actor import Host, ask
+from gddist.execution.dask import internals
+from gddist.execution.dask.actor import JobActor
 
 BEAT_SECONDS = 0.25
-_BEATS_PER_LOOK = 4
+_BEATS_PER_CHECK = 4
 _PINGS_PER_SECOND = 100  # however large the cluster
 
 
 @dataclass(eq=False)
-class Member:
+class WorkerHandle:
     address: str
     threads: int
     actor: Future[Any]
@@ -31,32 +32,29 @@ class Member:
         return str(self.actor.key)
 
 
-class Members:
-    """Its work is done on the client's event loop, so that a frozen peer never blocks the driver."""
+class WorkerPool:
+    """Keeps the list of a job's live workers, on the client's event loop so that a frozen peer blocks no driver."""
 
     def __init__(self, client: Client, tell: Callable[[str], None]) -> None:
         self._client, self._tell = client, tell
         self._patience = environment.timeout() / BEAT_SECONDS  # in beats, which stop while this process is frozen
         self._watches: dict[str, asyncio.Task[None]] = {}
-        self.ready: list[Member] = []  # replaced, never changed in place
+        self.ready: list[WorkerHandle] = []  # replaced, never changed in place
         self.expected = 0  # workers that the scheduler has listed, and that have not been refused
         self.refusal: str | None = None
-        self._looking = self.start(self._look_out())
+        self._discovery = self.start(self._discover())
 
     def start(self, work: Coroutine[Any, Any, Any]) -> LocalFuture[Any]:
-        return asyncio.run_coroutine_threadsafe(work, self._client.loop.asyncio_loop)  # type: ignore[union-attr]
+        return asyncio.run_coroutine_threadsafe(work, internals.event_loop(self._client))
 
     @property
     def connected(self) -> bool:
-        return self._client.status not in ("closing", "closed")
+        return internals.is_connected(self._client)
 
     async def send(self, address: str, message: dict[str, Any]) -> Any:
-        client: Any = self._client
-        if client.direct_to_workers:
-            return await client.rpc(address).actor_execute(**message)
-        return await client.scheduler.proxy(worker=address, msg=message | {"op": "actor_execute"})
+        return await internals.send_from_client(self._client, address, message)
 
-    async def _look_out(self) -> None:
+    async def _discover(self) -> None:
         try:
             while self.connected:
                 workers = await self._answer(self._listed())
@@ -64,13 +62,13 @@ class Members:
                 for address in sorted((workers or {}).keys() - self._watches.keys()):
                     self._watches[address] = asyncio.create_task(self._watch(address, workers[address]))
                 self.expected = len(self._watches)
-                await asyncio.sleep(BEAT_SECONDS * (_BEATS_PER_LOOK if self.ready else 1))
+                await asyncio.sleep(BEAT_SECONDS * (_BEATS_PER_CHECK if self.ready else 1))
         finally:
             for watch in self._watches.values():
                 watch.cancel()
 
-    async def _answer(self, question: Coroutine[Any, Any, Any], unless: Callable[[], bool] = bool) -> Any:
-        """None if it fails, or doesn't come in time."""
+    async def _answer(self, question: Coroutine[Any, Any, Any], unless: Callable[[], bool] = lambda: False) -> Any:
+        """Awaits the answer. None if it fails, doesn't come in time, or `unless` comes true first."""
         task = asyncio.create_task(question)
         try:
             for beat in itertools.count():
@@ -83,48 +81,48 @@ class Members:
         return await self._client.nthreads()
 
     async def _version_at(self, address: str) -> Any:
-        """Before any task, which a worker that lacks gddist could not even receive."""
+        """Asks for the worker's build without a task, which a worker that lacks gddist could not even receive."""
         found = await self._client.run(build, workers=[address], on_error="return")
         return found[address]
 
     async def _watch(self, address: str, threads: int) -> None:
-        """Ends when the worker is given up. If the scheduler still lists it, it then gets another chance."""
+        """Starts the job's actor, and pings it until it is lost. A worker that is still listed gets another chance."""
         version = await self._answer(self._version_at(address))
         if version != build():
             if isinstance(version, str | ImportError):
                 self.refusal = mismatch(f"The worker {address}", version)
             return
         key = f"gddist-{uuid.uuid4().hex}"
-        member = Member(
-            address, threads, self._client.submit(Host, key, key=f"{key}-host", workers=[address], actor=True)
+        worker = WorkerHandle(
+            address, threads, self._client.submit(JobActor, key, key=f"{key}-actor", workers=[address], actor=True)
         )
         try:
             for pause in itertools.count(1):
-                if member.actor.status != "pending" or pause > self._patience * 4:
+                if worker.actor.status != "pending" or pause > self._patience * 4:
                     break
                 await asyncio.sleep(min(pause * 0.002, BEAT_SECONDS))
-            if member.actor.status == "finished":
-                self.ready = sorted([*self.ready, member], key=lambda one: one.address)
-                await self._while_alive(member)
-                self.give_up(member)
+            if worker.actor.status == "finished":
+                self.ready = sorted([*self.ready, worker], key=lambda one: one.address)
+                await self._while_alive(worker)
+                self.give_up(worker)
         finally:
-            member.actor.release()
+            worker.actor.release()
 
-    async def _while_alive(self, member: Member) -> None:
+    async def _while_alive(self, worker: WorkerHandle) -> None:
         def dead() -> bool:
-            return member.gone or member.actor.status != "finished"
+            return worker.gone or worker.actor.status != "finished"
 
-        while await self._answer(self._pinged(member), unless=dead):
-            await asyncio.sleep(max(BEAT_SECONDS * _BEATS_PER_LOOK, len(self.ready) / _PINGS_PER_SECOND))
+        while await self._answer(self._pinged(worker), unless=dead):
+            await asyncio.sleep(max(BEAT_SECONDS * _BEATS_PER_CHECK, len(self.ready) / _PINGS_PER_SECOND))
 
-    async def _pinged(self, member: Member) -> bool:
-        await ask(self.send, member.address, member.key, "ping")
+    async def _pinged(self, worker: WorkerHandle) -> bool:
+        await internals.call_actor(self.send, worker.address, worker.key, "ping")
         return True
 
-    def give_up(self, member: Member) -> None:
-        if not member.gone:
-            member.gone, self.ready = True, [other for other in self.ready if other is not member]
-            self._tell(f"The worker {member.address} was lost.")
+    def give_up(self, worker: WorkerHandle) -> None:
+        if not worker.gone:
+            worker.gone, self.ready = True, [other for other in self.ready if other is not worker]
+            self._tell(f"The worker {worker.address} was lost.")
 
     def close(self) -> None:
-        self._looking.cancel()
+        self._discovery.cancel()

@@ -7,6 +7,7 @@ from gddist.core.errors import InvalidInput
 from gddist.runs import index, status
 from gddist.runs import store as files
 from gddist.runs.damage import parsing
+from gddist.service import watch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,7 @@ class Run:
 
     @classmethod
     def open(cls, run: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> "Run":
-        """`run` is a run folder, or an id, the start of one, `latest` or `latest:NAME` in `store`."""
+        """Opens a run, given its folder, or its id, the start of one, `latest` or `latest:NAME` in `store`."""
         return cls(index.find_run(os.fspath(run), os.fspath(store or "")))
 
     def __repr__(self) -> str:
@@ -45,7 +46,7 @@ class Run:
 
     @property
     def model(self) -> "FittedModel":
-        """It is read once."""
+        """The fitted model, which is read once."""
         from gddist.model.fitted import FittedModel
 
         if not self._model:
@@ -62,15 +63,11 @@ class Run:
             raise InvalidInput(f"The run at {self.folder.url} has no model: {summary['verdict'] or summary['state']}.")
 
     def wait(self) -> "Run":
-        """Until the run has ended, or is lost."""
-        from gddist.service.watch import wait
-
-        wait(self.folder)
+        """Waits until the run has ended, or is lost."""
+        watch.wait(self.folder)
         return self
 
     def cancel(self) -> "Run":
-        """Returns once the run has stopped. It can be resumed."""
-        from gddist.service.watch import cancel
-
-        cancel(self.folder)
+        """Stops the run, and returns once it has. It can be resumed."""
+        watch.cancel(self.folder)
         return self
