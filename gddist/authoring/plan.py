@@ -10,9 +10,9 @@ from gddist.core.errors import InvalidInput
 from gddist.design.design import Design, Term
 from gddist.engine import loading
 from gddist.execution.connect import connect
-from gddist.execution.executor import Workspace
+from gddist.execution.workspace import Workspace
 from gddist.job.schema import Job
-from gddist.runs.run import Run
+from gddist.service.run import Run
 from gddist.sources.parquet.catalog import Catalog
 from gddist.sources.parquet.shards import cut_shards
 from gddist.sources.types import VECTORS, kind_of, plain

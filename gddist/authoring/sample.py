@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gddist.execution.executor import Executor, Workspace
+from gddist.execution.executor import Executor
+from gddist.execution.workspace import Workspace
 from gddist.sources.numbers import Vectors, doubles
 from gddist.sources.parquet.catalog import Catalog
 from gddist.sources.parquet.reader import Reader

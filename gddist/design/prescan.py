@@ -16,7 +16,8 @@ from gddist.design.features import column_of, levels_of
 from gddist.design.raw_block import DecodedBatch
 from gddist.design.roles import Roles
 from gddist.design.sketches import Distinct, Histogram, Merging, Moments
-from gddist.execution.executor import Executor, Workspace
+from gddist.execution.executor import Executor
+from gddist.execution.workspace import Workspace
 from gddist.options.sections import FitOptions
 from gddist.sources.numbers import Vectors, doubles
 from gddist.sources.parquet.catalog import Catalog

@@ -18,7 +18,9 @@ from gddist.design.encoding import Encoding
 from gddist.design.raw_block import DecodedBatch, RawBlock
 from gddist.engine.lane_assignment import LaneAssignment
 from gddist.engine.scratch import Scratch
-from gddist.execution.executor import Workspace, balance, sets_up
+from gddist.execution.balancing import balance
+from gddist.execution.executor import sets_up
+from gddist.execution.workspace import Workspace
 from gddist.options.sections import Validation
 from gddist.sources.decoding_budget import most_in_use
 from gddist.sources.parquet.footers import KeptFooters

@@ -6,7 +6,8 @@ import numpy as np
 
 from gddist.core.arrays import Floats
 from gddist.engine.block_cache import HeldBlock, over_blocks
-from gddist.execution.executor import Workspace, added
+from gddist.execution.executor import added
+from gddist.execution.workspace import Workspace
 from gddist.families.kernels.rowwise import loss_address
 from gddist.model.kernels.fused import TOTALS, add_pass
 from gddist.model.kernels.products import product_addresses

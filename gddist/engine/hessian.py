@@ -11,7 +11,8 @@ from gddist.core.arrays import Floats, Ints
 from gddist.design.block import Block, weights_or_ones
 from gddist.engine.block_cache import HeldBlock, over_blocks
 from gddist.engine.kernels.second_order import add_sparse_products, add_squares, gather_dense
-from gddist.execution.executor import Workspace, added
+from gddist.execution.executor import added
+from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear, row_terms
 
 Weighting = Literal["curvature", "expected curvature", "squared slope"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gddist.core.arrays import TILE_ROWS, Ints, Mask
-from gddist.execution.executor import split_by_threads
+from gddist.execution.balancing import split_by_threads
 from gddist.sources.parquet.shards import Shard
 
 _ROWS_FOR_TWO_LANES, _MOST_AUTOMATIC_LANES = 400_000, 256

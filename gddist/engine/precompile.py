@@ -6,7 +6,7 @@ import numpy as np
 
 from gddist.design.block import NO_VALUES, Block, Kinds
 from gddist.engine.block_cache import BlockCache
-from gddist.execution.executor import Workspace
+from gddist.execution.workspace import Workspace
 from gddist.families.family import Family
 from gddist.model.kernels.products import product_addresses
 from gddist.model.linear import Linear, row_terms

@@ -15,7 +15,9 @@ from gddist.engine.kernels.gather import WEIGHT, Buffer, addresses, gather_rows,
 from gddist.engine.kernels.incremental import COUNTERS, STEPS, Learner, learn
 from gddist.engine.lane import Lane, lanes_of
 from gddist.engine.objective import MeanLoss, TrainingData
-from gddist.execution.executor import Workspace, added, balance, sets_up
+from gddist.execution.balancing import balance
+from gddist.execution.executor import added, sets_up
+from gddist.execution.workspace import Workspace
 from gddist.families.family import Family
 from gddist.families.kernels.rowwise import loss_address
 from gddist.optim.stochastic import Learned, Round

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gddist.core.arrays import Floats
 from gddist.engine.block_cache import HeldBlock, over_blocks
-from gddist.execution.executor import Workspace, added
+from gddist.execution.executor import added
+from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear
 from gddist.model.metrics import Scores, scores_for
 

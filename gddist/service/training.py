@@ -17,8 +17,8 @@ from gddist.runs.checkpoint import Checkpoint
 from gddist.runs.cost_log import CostLog
 from gddist.runs.inputs import check_inputs, partition_types_of
 from gddist.runs.journal import Journal
-from gddist.runs.run import Run
 from gddist.service.recorder import Recorder
+from gddist.service.run import Run
 
 _PACKAGES = ("gddist", "dask", "distributed", "numba", "numpy", "pyarrow")
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gddist.execution.executor import Workspace
+from gddist.execution.workspace import Workspace
 
 _SHARE = 0.4  # of the memory limit
 _POLL_SECONDS = 0.1

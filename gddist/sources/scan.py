@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import psutil
 import pyarrow as pa
 
-from gddist.execution.executor import Executor, Workspace, balance
+from gddist.execution.balancing import balance
+from gddist.execution.executor import Executor
+from gddist.execution.workspace import Workspace
 from gddist.sources.batch import Batch
 from gddist.sources.decoding_budget import decoding_turn
 from gddist.sources.parquet.catalog import Catalog

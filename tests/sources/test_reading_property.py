@@ -13,7 +13,8 @@ import pytest
 
 from gddist import InvalidInput
 from gddist.design.levels import Levels
-from gddist.execution.executor import LocalExecutor, Workspace
+from gddist.execution.local import LocalExecutor
+from gddist.execution.workspace import Workspace
 from gddist.sources.numbers import doubles
 from gddist.sources.parquet.catalog import open_catalog
 from gddist.sources.parquet.reader import Reader

@@ -10,7 +10,9 @@ import pyarrow as pa
 from gddist.core.errors import InvalidInput
 from gddist.core.messages import listing, nearest, plural
 from gddist.core.notices import Notice
-from gddist.execution.executor import Executor, Workspace, split_by_threads
+from gddist.execution.balancing import split_by_threads
+from gddist.execution.executor import Executor
+from gddist.execution.workspace import Workspace
 from gddist.options.values import Condition
 from gddist.sources import filters
 from gddist.sources.parquet.files import DataFile, find_files

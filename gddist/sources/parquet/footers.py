@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gddist.core.errors import InvalidInput
-from gddist.execution.executor import Workspace, split_by_threads
+from gddist.execution.balancing import split_by_threads
+from gddist.execution.workspace import Workspace
 from gddist.options.values import Condition
 from gddist.sources import filters
 from gddist.sources.parquet.files import DataFile

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gddist.execution.executor import Executor, split_by_threads
+from gddist.execution.balancing import split_by_threads
+from gddist.execution.executor import Executor
 from gddist.sources.parquet.catalog import Catalog
 from gddist.sources.parquet.files import DataFile
 
