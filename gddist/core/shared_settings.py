@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 
 class SharedSetting:
@@ -28,5 +29,21 @@ class SharedSetting:
                     self._undo.close()
 
 
-# A job's own threads fill the cores, and idle BLAS threads would spin beside them.
-one_blas_thread = SharedSetting(lambda: threadpool_limits(1, "blas"))
+@SharedSetting
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Limits BLAS to one thread. A job's own threads fill the cores, and idle BLAS threads would spin beside them."""
+    blas = ThreadpoolController().select(user_api="blas")
+    with ExitStack() as undo:
+        # threadpoolctl heeds only the first thread that limited OpenBLAS, for as long as that one lives. Ours ends at
+        # once, so that any thread can be the last to leave.
+        limit = _on_new_thread(lambda: blas.limit(limits=1))
+        undo.callback(_on_new_thread, limit.restore_original_limits)
+        if any(library["num_threads"] != 1 for library in blas.info()):  # this thread may be that first one
+            undo.enter_context(blas.limit(limits=1))
+        yield
+
+
+def _on_new_thread(work: Callable[[], Any]) -> Any:
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()

@@ -172,7 +172,7 @@ def test_a_job_leaves_the_workers_blas_threads_as_they_were(servers, submit):
         return set().union(*servers.client.run(blas_threads, *limit).values())
 
     eventually(lambda: not held_by_workers(servers.client))
-    assert on_workers(2) == {2}
+    eventually(lambda: on_workers(2) == {2})
     run = submit(table(), detach=True, **ENDLESS)
     training(run.folder.url)
     assert on_workers() == {1}

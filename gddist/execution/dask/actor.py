@@ -26,9 +26,10 @@ class JobActor:
     def __init__(self, label: str) -> None:
         self._label, self._worker = label, get_worker()
         self._runners: dict[Partition, _PartitionRunner] = {}
-        settings = ExitStack()
-        settings.enter_context(one_blas_thread())
-        weakref.finalize(self, _leave_worker, self._runners, settings).atexit = False
+        # Settings are made and undone on the worker's event loop, the thread on which its owner would make theirs.
+        loop, settings = internals.event_loop(self._worker), ExitStack()
+        loop.call_soon_threadsafe(settings.enter_context, one_blas_thread())
+        weakref.finalize(self, _leave_worker, self._runners, loop, settings).atexit = False
 
     async def ping(self) -> bytes:
         return b""
@@ -73,10 +74,15 @@ class _PartitionRunner:
         threading.Thread(target=self._workspace.close).start()
 
 
-def _leave_worker(runners: dict[Partition, _PartitionRunner], settings: ExitStack) -> None:
+def _leave_worker(
+    runners: dict[Partition, _PartitionRunner], loop: asyncio.AbstractEventLoop, settings: ExitStack
+) -> None:
     while runners:
         runners.popitem()[1].close()
-    threading.Thread(target=settings.close).start()  # a finalizer may interrupt a thread that holds the setting's lock
+    if loop.is_closed():  # a worker in its owner's process has gone before its actors
+        settings.close()
+    else:
+        loop.call_soon_threadsafe(settings.close)
 
 
 def _perform(workspace: Workspace, work: bytes, arguments: tuple[Any, ...]) -> Any:

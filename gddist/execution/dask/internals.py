@@ -35,8 +35,8 @@ async def send_from_client(client: Any, address: str, message: dict[str, Any]) -
     return await client.scheduler.proxy(worker=address, msg=message | {"op": "actor_execute"})
 
 
-def event_loop(client: Any) -> asyncio.AbstractEventLoop:
-    loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop
+def event_loop(client_or_worker: Any) -> asyncio.AbstractEventLoop:
+    loop: asyncio.AbstractEventLoop = client_or_worker.loop.asyncio_loop
     return loop
 
 
