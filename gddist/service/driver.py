@@ -81,11 +81,11 @@ class Driver:
             self._wait_in_queue(connection.runs_to_wait_for)
             from gddist.runs.checkpoint import Checkpoint
             from gddist.runs.cost_log import CostLog
-            from gddist.service.training import Training
+            from gddist.service.training import train
 
             checkpoint = Checkpoint.of(self._folder)
             self._log = CostLog.at(self._folder, checkpoint)
-            return Training(job, connection, journal, self._log, checkpoint).run()
+            return train(job, connection, journal, self._log, checkpoint)
 
     def _wait_in_queue(self, runs_to_wait_for: Callable[[], int]) -> None:
         if waiting := runs_to_wait_for():
