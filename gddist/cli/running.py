@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +12,7 @@ from gddist.core.errors import GddistError, InvalidInput
 from gddist.progress import Progress
 
 if TYPE_CHECKING:
+    from gddist.runs.summary import Summary
     from gddist.service.run import Run
 
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the run is recorded, and let it go on.")]
@@ -89,7 +90,7 @@ def _resume_lost(overrides: Sequence[str], store: str | None, as_json: bool) -> 
     raise typer.Exit(1 if failures else 0)
 
 
-def _watched(start: Callable[[Progress], "Run"]) -> dict[str, Any]:
+def _watched(start: Callable[[Progress], "Run"]) -> "Summary":
     from gddist.runs.status import read_summary
     from gddist.service.start import Interrupted
 
@@ -101,7 +102,7 @@ def _watched(start: Callable[[Progress], "Run"]) -> dict[str, Any]:
 
 
 def finish(
-    summary: dict[str, Any],
+    summary: "Summary",
     require_converged: bool,
     as_json: bool,
     job: str | None = None,

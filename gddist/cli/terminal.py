@@ -3,9 +3,9 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -13,6 +13,9 @@ from gddist.core.errors import GddistError
 from gddist.core.messages import plural, printable
 from gddist.job.overrides import next_command
 from gddist.progress import LineProgress, Progress
+
+if TYPE_CHECKING:
+    from gddist.runs.summary import Summary
 
 _COLOURS = {"converged": "green", "early_stopped": "green", "diverged": "red", "failed": "red", "lost": "red"}
 _COLUMNS = ("run_id", "name", "state", "verdict", "iterations", "cost", "started")
@@ -57,30 +60,30 @@ def metrics_text(metrics: dict[str, Any], separator: str) -> str:
     )
 
 
-def summary_text(summary: dict[str, Any], job: str | None = None, overrides: Sequence[str] = ()) -> str:
+def summary_text(summary: "Summary", job: str | None = None, overrides: Sequence[str] = ()) -> str:
     if not (verdict := summary["verdict"]):
         return _unfinished_text(summary)
-    effort = f"{plural(summary['iterations'], 'iteration')}, {plural(summary['passes'], 'pass')}"
-    lines = [f"{_marked(verdict)} after {effort}. {printable(summary['evidence'])}"]
+    effort = f"{plural(summary['iterations'] or 0, 'iteration')}, {plural(summary['passes'] or 0, 'pass')}"
+    lines = [f"{_marked(verdict)} after {effort}. {printable(summary['evidence'] or '')}"]
     if len(summary["candidates"]) > 1:
         chosen = {key: summary[key] for key in ("l1", "l2", "learning_rate") if summary[key]}
         lines.append(
             f"chosen      {metrics_text(chosen, '  ') or 'no penalty'}, of {len(summary['candidates'])} candidates"
         )
-    if summary.get("positive"):
-        lines.append(f"predicts    the probability that {printable(summary['positive'])}")
-    for title, key in (("training", "metrics"), ("validation", "validation_metrics")):
-        if summary.get(key):
-            lines.append(f"{title:<12}{metrics_text(summary[key], '  ')}")
+    if positive := summary.get("positive"):
+        lines.append(f"predicts    the probability that {printable(positive)}")
+    for title, metrics in (("training", summary["metrics"]), ("validation", summary.get("validation_metrics"))):
+        if metrics:
+            lines.append(f"{title:<12}{metrics_text(metrics, '  ')}")
     if summary["suggested"] or verdict not in ("converged", "early_stopped"):
-        lines.append(f"advice      {printable(summary['advice'])}")
+        lines.append(f"advice      {printable(summary['advice'] or '')}")
     if summary["suggested"]:
         command = next_command(job or f"{summary['run_dir']}/job.yaml", summary["suggested"], overrides)
         lines.append(f"next        {printable(command)}")
     return "\n".join([*lines, f"report      {printable(summary['run_dir'])}/report.html"])
 
 
-def _unfinished_text(summary: dict[str, Any]) -> str:
+def _unfinished_text(summary: "Summary") -> str:
     state, run = summary["state"], printable(shlex.quote(summary["run_dir"]))
     place = "" if summary["iterations"] is None else f" at iteration {summary['iterations']:,}"
     cost = "" if summary["cost"] is None else f", cost {summary['cost']:.10g}"
@@ -91,8 +94,8 @@ def _unfinished_text(summary: dict[str, Any]) -> str:
     return "\n".join([*lines, f"next        gddist {action} {run}"])
 
 
-def runs_text(summaries: Sequence[dict[str, Any]]) -> str:
-    def cell(summary: dict[str, Any], key: str) -> str:
+def runs_text(summaries: Sequence["Summary"]) -> str:
+    def cell(summary: Mapping[str, Any], key: str) -> str:
         if isinstance(value := summary[key], int | float):
             return f"{value:{',' if isinstance(value, int) else '.6g'}}"
         return f"{value[:19]}Z" if key == "started" else printable(value or "-")

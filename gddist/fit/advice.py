@@ -30,7 +30,8 @@ def advise(case: Case, verdict: str) -> Advice:
         advice = "Add a penalty to get a finite optimum, and check that no feature leaks the label."
         return Advice(
             advice,
-            {"model.l2": _SEPARABLE_L2} | (_without_limits(case) | switch_to_auto(case.options) if method != "auto" else {}),
+            {"model.l2": _SEPARABLE_L2}
+            | (_without_limits(case) | switch_to_auto(case.options) if method != "auto" else {}),
         )
     if method == "gd":
         return _for_gd(case, verdict)
@@ -57,7 +58,9 @@ def _without_limits(case: Case) -> dict[str, Any]:
 
 
 def _use_auto(case: Case, reason: str) -> Advice:
-    return Advice(f"{reason}. Use method auto, which needs no rate.", switch_to_auto(case.options) | _without_limits(case))
+    return Advice(
+        f"{reason}. Use method auto, which needs no rate.", switch_to_auto(case.options) | _without_limits(case)
+    )
 
 
 def _for_gd(case: Case, verdict: str) -> Advice:
@@ -75,16 +78,16 @@ def _for_gd(case: Case, verdict: str) -> Advice:
     limit, best = spectrum.limit(momentum), rounded(spectrum.best_rate(momentum))
     steady = options.optimizer.schedule == "constant" and options.optimizer.learning_rate != "line_search"
     still = (
-        spectrum.iterations(rate, momentum, case.allowance, restart=False)
-        if verdict == "slow" and steady
-        else math.inf
+        spectrum.iterations(rate, momentum, case.allowance, restart=False) if verdict == "slow" and steady else math.inf
     )
     needed = int(still) if math.isfinite(still) else None
     wait = f" At this rate it needs about {rounded(needed):,.0f} more iterations." if needed else ""
     at_best = spectrum.iterations(best, momentum, case.allowance, restart=True)
     if spectrum.scale_spread > _BADLY_SCALED and at_best > _PATIENT_ITERATIONS / 10 and not options.model.penalised:
         advice = f"The columns' scales differ so much that no rate suits them all. Standardise them.{wait}"
-        return Advice(advice, {"model.standardize": True, _RATE: "auto"} | _steady(case) | _without_limits(case), needed)
+        return Advice(
+            advice, {"model.standardize": True, _RATE: "auto"} | _steady(case) | _without_limits(case), needed
+        )
     if at_best > _PATIENT_ITERATIONS:
         cause = "badly scaled" if spectrum.scale_spread > _BADLY_SCALED else "strongly correlated, or some levels rare"
         found = _use_auto(

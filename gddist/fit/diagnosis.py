@@ -1,17 +1,14 @@
 """The verdict on a finished run, and its evidence."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from gddist.optim.method import Iterate
+from gddist.fit.candidates import Candidate
+from gddist.fit.solver import Solver
 from gddist.optim.spectrum import Spectrum
-from gddist.optim.stopping import Descent
-from gddist.options.sections import FitOptions
 
 _RECENT = 30
 _WILD = 0.5  # of the constant model's cost: more than sampling adds to sgd's running loss
@@ -41,11 +38,9 @@ class Case:
     def allowance(self) -> float:
         """How far above the best cost would count as converged."""
         best = (
-            self.saved.cost - self.distance
-            if self.distance is not None
-            else self.descent.rules.yardstick.constant_cost
+            self.saved.cost - self.distance if self.distance is not None else self.descent.rules.tolerance.constant_cost
         )
-        return self.descent.rules.yardstick.allowance(best, 1e-14 * best)
+        return self.descent.rules.tolerance.allowance(best, 1e-14 * best)
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,7 @@ class Diagnosis:
 
 def diagnose(case: Case) -> Diagnosis:
     descent, saved, distance = case.descent, case.saved, case.distance
-    yardstick = descent.rules.yardstick
+    tolerance = descent.rules.tolerance
     if descent.stopped_by == "divergence":
         costs = np.nan_to_num(descent.costs, nan=np.inf, posinf=np.inf)
         last = f"{costs[-1]:.4g}" if math.isfinite(costs[-1]) else "overflow"
@@ -69,8 +64,8 @@ def diagnose(case: Case) -> Diagnosis:
         return Diagnosis(
             "separable", None, "Some coefficients fit every label, and scaling them up lowers the cost without end."
         )
-    within = distance is not None and distance <= yardstick.allowance(saved.cost, saved.rounding)
-    gap = None if distance is None or (within and not case.sure) else yardstick.gap(distance, saved.cost)
+    within = distance is not None and distance <= tolerance.allowance(saved.cost, saved.rounding)
+    gap = None if distance is None or (within and not case.sure) else tolerance.gap(distance, saved.cost)
     if descent.stopped_by == "patience":
         evidence = f"The validation cost was lowest at iteration {descent.best_iteration:,}, whose model is saved."
         return Diagnosis("early_stopped", gap, evidence)
@@ -115,9 +110,7 @@ def _noise(case: Case) -> tuple[str, str] | None:
     best, costs = case.saved.cost - distance, np.asarray(descent.costs)
     recent = costs[1:][-max(min(_RECENT, len(costs) // 2), 2) :]
     running = float(np.median(recent))
-    if running - best > _WILD * descent.rules.yardstick.constant_cost and running > min(
-        costs[0], 2 * case.saved.cost
-    ):
+    if running - best > _WILD * descent.rules.tolerance.constant_cost and running > min(costs[0], 2 * case.saved.cost):
         return (
             "oscillating",
             f"The running loss is about {running:.3g}, where the minimum is {best:.3g}: the steps overshoot.",

@@ -8,6 +8,7 @@ from gddist.core.errors import InvalidInput
 from gddist.engine import block_cache, loading
 from gddist.engine.objective import TrainingData
 from gddist.execution.executor import Executor
+from gddist.execution.workspace import Workspace
 from gddist.fit.candidates import add_candidate
 from gddist.fit.monitor import DescentObserver, Monitor
 from gddist.fit.problem import Problem
@@ -44,13 +45,19 @@ def learn(executor: Executor, options: FitOptions, plan: loading.DataPlan, monit
     try:
         data = TrainingData(executor, loading.load(executor, options, plan, only=count))
         early = Solver(Problem(data, one_pass), started)
-    except InvalidInput:  # they may all have one label, say. A real fault will show again
+    except InvalidInput:  # they may all have one label, say
+        if not all(executor.each(_is_open)):  # a row or a file is at fault, which has stopped the workers
+            raise
         executor.each(block_cache.clear)
         return None
     early.run(DescentObserver(monitor, early, counts_passes=False))
     early.best()  # its exact cost is taken while its rows are still there
     executor.each(block_cache.clear)
     return early
+
+
+def _is_open(workspace: Workspace) -> bool:
+    return workspace.is_open
 
 
 def carry_on(early: Solver, solver: Solver) -> bool:
@@ -62,7 +69,9 @@ def carry_on(early: Solver, solver: Solver) -> bool:
     assert leader.rate
     if leader.descent.stopped_by not in ("max_passes", "max_time"):
         return False
-    model = FittedModel(small.data.dataset.encoding, small.coordinates.raw(leader.saved.theta), small.constant.predictor)
+    model = FittedModel(
+        small.data.dataset.encoding, small.coordinates.raw(leader.saved.theta), small.constant.predictor
+    )
     try:
         theta, _ = earlier_start(problem.data, problem.coordinates, model)
     except InvalidInput:

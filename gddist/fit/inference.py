@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from gddist.core.arrays import Floats, Mask
+from gddist.core.arrays import Floats
 from gddist.core.notices import Notice
 from gddist.design.block import INTERCEPT
-from gddist.engine.coordinates import Coordinates
-from gddist.engine.objective import MeanLoss
-from gddist.families.family import Family
+from gddist.fit.problem import Problem
 from gddist.model.fitted import StandardErrors
 from gddist.optim.factored import cholesky
 

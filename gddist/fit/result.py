@@ -40,7 +40,10 @@ def conclude(solver: Solver) -> FitResult:
         separable = diagnosis.verdict == "separable"
         errors, notices = standard_errors(problem, theta, separable, scores.training.sums["pearson"])
         model = replace(model, errors=errors)
-    summary: FitSummary = {**describe_verdict(solver, best, diagnosis, advice), **describe_model(dataset, model, scores)}
+    summary: FitSummary = {
+        **describe_verdict(solver, best, diagnosis, advice),
+        **describe_model(dataset, model, scores),
+    }
     return FitResult(summary, model, notices, _notes(problem, best, model))
 
 

@@ -44,14 +44,14 @@ class GradientDescent(Stateful):
     }
 
     def __init__(
-        self, penalty: Penalty, frame: Reparametrization, start: Floats, rate: float,
+        self, penalty: Penalty, reparametrization: Reparametrization, start: Floats, rate: float,
         schedule: Callable[[int], float], momentum: float, control: Control = "fixed",
     ) -> None:  # fmt: skip
-        self._penalty, self._reparametrization = penalty.rescaled(frame.stretch), frame
+        self._penalty, self._reparametrization = penalty.rescaled(reparametrization.stretch), reparametrization
         self._schedule, self._momentum = schedule, momentum
         self.rate, self.control = rate, control
         self.stalled = False
-        self._theta, self._phi = start, frame.phi(start)
+        self._theta, self._phi = start, reparametrization.phi(start)
         self._velocity = np.zeros(len(start))
         self._before: _Evaluation | None = None
         self._now: _Evaluation | None = None

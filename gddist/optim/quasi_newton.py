@@ -43,11 +43,11 @@ class QuasiNewton(Stateful):
     }
 
     def __init__(
-        self, objective: Objective, penalty: Penalty, yardstick: Tolerance, frozen: Mask, start: Floats,
+        self, objective: Objective, penalty: Penalty, tolerance: Tolerance, frozen: Mask, start: Floats,
         width: float, hessians: Hessians | None = None, guesses: Sequence[Floats] = (),
     ) -> None:  # fmt: skip
         """The first iteration jumps to the best of `guesses`, if that beats `start`."""
-        self._cost = cost = Cost(objective, penalty, frozen, yardstick)
+        self._cost = cost = Cost(objective, penalty, frozen, tolerance)
         self._curvature = Curvature(cost, hessians)
         self._line_search = LineSearch()
         self._gap = GapEstimate(cost)
@@ -156,7 +156,7 @@ class QuasiNewton(Stateful):
             objective.constant_curvature
             and objective.refinable
             and self._curvature.complete
-            and self._cost.tolerance.tolerance <= _REFINE_BELOW
+            and self._cost.tolerance.relative <= _REFINE_BELOW
             and self._gap.expected > _REFINED * now.cost
             and not (self._gap.idle_steps or self.stalled)
         )

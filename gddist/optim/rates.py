@@ -10,20 +10,20 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
-def rate_at(index: int) -> float:
+def grid_rate(index: int) -> float:
     """The grid's rate at an index: 1 at 0, 3 at 1, 0.3 at −1."""
     return float(f"{3 if index % 2 else 1}e{index // 2}")
 
 
-def rung_of(rate: float) -> int:
+def grid_index(rate: float) -> int:
     """The index of the grid's highest rate that is not above `rate`."""
     index = math.floor(2 * math.log10(rate)) + 1
-    return index if rate_at(index) <= rate * (1 + 1e-9) else index - 1
+    return index if grid_rate(index) <= rate * (1 + 1e-9) else index - 1
 
 
 def next_lower(rate: float) -> float:
     """The rate one place down the grid."""
-    return rate_at(rung_of(rate) - 1)
+    return grid_rate(grid_index(rate) - 1)
 
 
 def rounded(rate: float) -> float:

@@ -59,8 +59,8 @@ class ReferenceOptimum(Stateful):
         return self._optimum
 
     def _solve(self, start: Iterate, roughly: bool) -> None:
-        given = self._rules.yardstick
-        tighter = replace(given, tolerance=min(given.tolerance / 4, _LOOSEST), least_allowance=0)
+        given = self._rules.tolerance
+        tighter = replace(given, relative=min(given.relative / 4, _LOOSEST), least_allowance=0)
         rules = StopRules(tighter, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
         solver = Descent(self._solver_from(start.theta, tighter), rules)
         descend(self._objective, [solver], _StopWhenClear(start) if roughly else Observer())

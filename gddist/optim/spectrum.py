@@ -47,20 +47,28 @@ class Spectrum:
 
 
 def spectrum_at(
-    hessian: Hessian, penalty: Penalty, frame: Reparametrization, start: Floats, theta: Floats, optimum: Floats
+    hessian: Hessian,
+    penalty: Penalty,
+    reparametrization: Reparametrization,
+    start: Floats,
+    theta: Floats,
+    optimum: Floats,
 ) -> Spectrum | None:
     """The spectrum in the coordinates φ. None if the model is too wide for a full Hessian."""
     if not hessian.complete or not np.isfinite(hessian.matrix).all():
         return None
     matrix = hessian.matrix + np.diag(penalty.curvature)
     for _ in range(2):
-        matrix = np.array([frame.gradient(row) for row in matrix]).T
+        matrix = np.array([reparametrization.gradient(row) for row in matrix]).T
     curvatures, directions = np.linalg.eigh(matrix)
-    flat = _FLAT * curvatures[-1] if frame.same else 0.0
+    flat = _FLAT * curvatures[-1] if reparametrization.same else 0.0
     if not (kept := curvatures > flat).any():
         return None
     with np.errstate(all="ignore"):
-        gains = [(curvatures * (frame.phi(point - optimum) @ directions) ** 2 / 2)[kept] for point in (theta, start)]
-    own = hessian.diagonal * frame.stretch**2 + penalty.rescaled(frame.stretch).curvature
-    spread = 1.0 if frame.same else float(matrix.diagonal().max() / own[own > 0].min())
+        gains = [
+            (curvatures * (reparametrization.phi(point - optimum) @ directions) ** 2 / 2)[kept]
+            for point in (theta, start)
+        ]
+    own = hessian.diagonal * reparametrization.stretch**2 + penalty.rescaled(reparametrization.stretch).curvature
+    spread = 1.0 if reparametrization.same else float(matrix.diagonal().max() / own[own > 0].min())
     return Spectrum(curvatures[kept], gains[0], gains[1], spread)

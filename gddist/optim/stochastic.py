@@ -62,17 +62,21 @@ class StochasticDescent(Stateful):
     }
 
     def __init__(
-        self, penalty: ElasticNet, frame: Reparametrization, start: Floats, rate: float,
+        self, penalty: ElasticNet, reparametrization: Reparametrization, start: Floats, rate: float,
         schedule: Callable[[float], float], average: bool, rounds_per_pass: int, steps_per_round: float,
         guess: Floats | None,
     ) -> None:  # fmt: skip
         """With an automatic rate there is a `guess`, which the first round starts from, and steps are capped."""
-        self._penalty, self._reparametrization, self._schedule = penalty.rescaled(frame.stretch), frame, schedule
+        self._penalty, self._reparametrization, self._schedule = (
+            penalty.rescaled(reparametrization.stretch),
+            reparametrization,
+            schedule,
+        )
         self._average, self._per_pass, self._guarded = average, rounds_per_pass, guess is not None
         self.rate = rate
         self.control: Control = "fixed"
-        self._kept = frame.phi(start)  # the model that would be saved
-        self._phi = self._kept if guess is None else frame.phi(guess)
+        self._kept = reparametrization.phi(start)  # the model that would be saved
+        self._phi = self._kept if guess is None else reparametrization.phi(guess)
         self._velocity = np.zeros(len(start))
         self._rounds, self._next_check, self._kept_weight = 0, 0, 0.0
         self._earlier_rounds = 0.0  # what a head start was worth

@@ -22,7 +22,7 @@ _ASK_BEST_COST_AT = 1_000  # iterations, by when the few passes that it takes ha
 
 @dataclass(frozen=True)
 class StopRules:
-    yardstick: Tolerance
+    tolerance: Tolerance
     use_tolerance: bool = True
     cost_change: float | None = None
     gradient_norm: float | None = None
@@ -121,7 +121,7 @@ class Descent(Stateful, Generic[MethodKind]):
         if cost < rules.separable_below and now.exact:
             return "separation"
         if rules.use_tolerance and now.exact:
-            allowance = rules.yardstick.allowance(cost, now.rounding)
+            allowance = rules.tolerance.allowance(cost, now.rounding)
             # A step can't gain more than the gap, so there is no need to ask until the steps are this small.
             due = len(self.checks) > 1 or change <= allowance or iterations == _ASK_BEST_COST_AT
             if due and self._best_cost and not self._asked:
@@ -141,7 +141,7 @@ class Descent(Stateful, Generic[MethodKind]):
         return None
 
     def _diverges(self, cost: float) -> bool:
-        scale = max(self.costs[0], self.rules.yardstick.constant_cost)
+        scale = max(self.costs[0], self.rules.tolerance.constant_cost)
         if cost > _BLOWN_UP * scale:
             return True
         if self.rules.stochastic:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping
 
 from gddist.optim.method import RatedMethod
-from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.rates import grid_index, grid_rate
 from gddist.optim.stopping import Descent
 
 _AT_ONCE = 4
@@ -22,12 +22,12 @@ class Sweep:
     ) -> None:
         """`noise` gives what sampling adds to a cost after an sgd trial. `steady`: a stable cost never rises."""
         self._noise, self._steady = noise, steady
-        self._first = rung_of(guess) - 1
-        self._trials = {rung_of(rate): trial for rate, trial in trials.items()}
+        self._first = grid_index(guess) - 1
+        self._trials = {grid_index(rate): trial for rate, trial in trials.items()}
 
     def more(self) -> list[float]:
         """The next rates to try, once the earlier ones have had their trial. Empty once the best is bracketed."""
-        return [rate_at(index) for index in self._next_indices()]
+        return [grid_rate(index) for index in self._next_indices()]
 
     def _next_indices(self) -> range:
         if not self._trials:

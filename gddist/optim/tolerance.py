@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Tolerance:
     """Turns a distance above the best cost into the relative gap."""
 
-    tolerance: float
+    relative: float
     constant_cost: float
     least_allowance: float = 0.0
 
@@ -16,7 +16,7 @@ class Tolerance:
 
     def allowance(self, cost: float, rounding: float) -> float:
         """How far above the best cost still counts as converged."""
-        return max(self.tolerance * self.divisor(cost), rounding, self.least_allowance)
+        return max(self.relative * self.divisor(cost), rounding, self.least_allowance)
 
     def gap(self, distance: float, cost: float) -> float:
         return min(max(0.0, distance / self.divisor(cost)), 1.0)

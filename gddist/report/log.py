@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gddist.core.arrays import Floats, Ints
+from gddist.runs.summary import Summary
 
 _BUCKETS = 600
 _SPIKY = ("cost", "validation_cost", "gradient_norm")
@@ -28,13 +29,14 @@ def thinned(series: list[Floats]) -> Ints:
 
 
 class Log:
-    def __init__(self, costs: pa.Table, summary: dict[str, Any]) -> None:
+    def __init__(self, costs: pa.Table, summary: Summary) -> None:
         self._columns = {name: costs[name].to_numpy() for name in costs.column_names}
-        self._summary, self._candidates = summary, summary.get("candidates", [])
+        self._summary = summary
+        self._candidates: list[dict[str, Any]] = [dict(candidate) for candidate in summary.get("candidates", [])]
         self.numbers: list[int] = np.flatnonzero(np.bincount(self._columns["candidate"])).tolist()
         self.chosen: int = summary.get("candidate", 0)
-        gap = summary["estimated_gap"]
-        self.best_cost: float | None = None if gap is None else summary["cost"] * (1 - gap)
+        gap, cost = summary["estimated_gap"], summary["cost"]
+        self.best_cost: float | None = None if gap is None or cost is None else cost * (1 - gap)
 
     def _of(self, number: int) -> dict[str, Floats]:
         rows = np.flatnonzero(self._columns["candidate"] == number) if len(self.numbers) > 1 else slice(None)

@@ -17,6 +17,7 @@ from gddist.runs import store
 from gddist.runs.cost_log import read_costs
 from gddist.runs.damage import damaged, parsing
 from gddist.runs.status import read_summary
+from gddist.runs.summary import Summary
 
 _HERE = Path(__file__).parent
 _MOST_NOTICES = 500
@@ -48,7 +49,7 @@ def _render(page_name: str, **values: Any) -> bytes:
     return page.encode().replace(b"<!--plotly-->", b"<script>" + _plotting_library() + b"</script>", 1)
 
 
-def render_report(folder: store.RunFolder, summary: dict[str, Any], costs: pa.Table) -> bytes:
+def render_report(folder: store.RunFolder, summary: Summary, costs: pa.Table) -> bytes:
     summary = from_json(store.json_bytes(summary))  # as a reader of summary.json would see it
     log = Log(costs, summary)
     return _render(

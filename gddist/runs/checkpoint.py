@@ -14,14 +14,14 @@ import numpy as np
 from gddist.optim.state import RECORDS
 from gddist.runs import checkpoint_format1
 from gddist.runs.damage import parsing
-from gddist.runs.status import CANDIDATES_SHAPE
 from gddist.runs.store import CHECKPOINT, FORMAT, RunFolder, parse_json
+from gddist.runs.summary import check_types
 
 _MANIFEST = "manifest.json"
 _HEADER_SHAPE = {
     "seconds": int | float,
     "segments": list,
-    "progress": {"iterations": int, **CANDIDATES_SHAPE},
+    "progress": {"iterations": int, "candidate": int, "candidates": list},
 }
 
 
@@ -64,6 +64,7 @@ class Checkpoint:
         with self.parsing():
             self._archive = zipfile.ZipFile(io.BytesIO(content))
             self.header = parse_json(self._archive.read(_MANIFEST), url, _HEADER_SHAPE)
+            check_types(self.header["progress"])
             self.segments = [(str(name), int(end)) for name, end in self.header["segments"]]
             if self._archive.testzip():
                 raise zipfile.BadZipFile

@@ -1,7 +1,7 @@
 """costs.parquet: a row for each iteration of each candidate. On the way it is kept in segments, one a checkpoint."""
 
 from array import array
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from gddist.runs.checkpoint import Checkpoint
 from gddist.runs.damage import damaged, parsing
 from gddist.runs.store import CHECKPOINT, COSTS, STATE, RunFolder
+from gddist.runs.summary import Summary
 
 if TYPE_CHECKING:
     from gddist.optim.method import Iterate
@@ -97,9 +98,10 @@ def _parsed(content: bytes, url: str, advice: str = "") -> pa.Table:
         return file.read(use_threads=False).select(_COLUMNS).cast(CostLog().table().schema)
 
 
-def read_costs(folder: RunFolder, summary: dict[str, Any]) -> tuple[pa.Table, dict[str, Any]]:
+def read_costs(folder: RunFolder, summary: Summary) -> tuple[pa.Table, Summary]:
     """The log, and the summary that goes with it. Without a driver's last word, both are as of the checkpoint."""
     if "candidates" in summary and summary["ended"] and (content := folder.read_if_there(COSTS)) is not None:
         return _parsed(content, f"{folder.url}/{COSTS}"), summary
     checkpoint = Checkpoint.of(folder)
-    return CostLog.at(folder, checkpoint).table(), summary | (checkpoint.header["progress"] if checkpoint else {})
+    progress: Summary = checkpoint.header["progress"] if checkpoint else {}
+    return CostLog.at(folder, checkpoint).table(), {**summary, **progress}

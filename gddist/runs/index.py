@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gddist.core.errors import GddistError, InvalidInput
 from gddist.core.messages import listing
@@ -13,6 +13,7 @@ from gddist.core.paths import absolute, default_store, filesystem, is_url, stora
 from gddist.runs import status
 from gddist.runs.attempt import latest_lease
 from gddist.runs.store import JOB, MODEL, STATE, SUMMARY, RunFolder
+from gddist.runs.summary import Summary
 
 _RUN_ID = re.compile(r"(?!latest(:|$))(?!.*::)[A-Za-z0-9][\w.:+=@-]{0,199}", re.ASCII)
 
@@ -49,7 +50,7 @@ def _ids(store: str) -> list[str]:
 
 
 class StoreContents(NamedTuple):
-    summaries: list[dict[str, Any]]  # the oldest first
+    summaries: list[Summary]  # the oldest first
     unreadable: dict[str, GddistError]  # by run folder
 
 
@@ -72,7 +73,7 @@ def read_store(store: str | None = None) -> StoreContents:
     return found
 
 
-def _summary_if_run(folder: RunFolder, content: bytes | Exception) -> dict[str, Any] | None:
+def _summary_if_run(folder: RunFolder, content: bytes | Exception) -> Summary | None:
     if isinstance(content, FileNotFoundError | NotADirectoryError):  # a run has a summary long before it has a model
         return status.read_summary(folder) if folder.has(MODEL) and folder.names(STATE) else None
     if isinstance(content, Exception):

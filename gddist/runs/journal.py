@@ -5,16 +5,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import cast
 
 from gddist.core import environment
 from gddist.core.errors import Cancelled, GddistError, InvalidInput, StorageError, Superseded
 from gddist.core.notices import Notice
 from gddist.core.paths import is_url
+from gddist.fit.summary import FitSummary
 from gddist.progress import LineProgress, Progress
 from gddist.runs import status, store
 from gddist.runs.attempt import Attempt
 from gddist.runs.damage import damaged
+from gddist.runs.summary import NoticeSummary, Summary, first_summary
 
 _BEAT_SECONDS, _REMOTE_BEAT_SECONDS, _BEATS_PER_TIMEOUT = 1.0, 3.0, 6
 _GRACE_SECONDS = 5.0  # for a round to end, so that a checkpoint can be taken
@@ -56,8 +58,9 @@ class Journal:
             summary["iterations"], summary["cost"], summary["passes"] = self._latest
         return summary
 
-    def update(self, values: Summary) -> None:
-        self._summary = {**self._summary, **values}  # a new dict, since the heartbeat may be reading the old
+    def update(self, values: Summary | FitSummary) -> None:
+        # A new dict, since the heartbeat may be reading the old.
+        self._summary = cast(Summary, {**self._summary, **values})
 
     @contextmanager
     def phase(self, name: str, detail: str = "") -> Iterator[None]:

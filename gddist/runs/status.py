@@ -10,10 +10,10 @@ from gddist.core.errors import CANCELLED_STATUS
 from gddist.optim import RAISABLE
 from gddist.runs.damage import damaged, has_shape, parsing
 from gddist.runs.store import STATE, SUMMARY, RunFolder, parse_json
+from gddist.runs.summary import Summary, checked_summary
 
 LIVE = ("queued", "running")
 _REQUIRE_CONVERGED = f"{STATE}/require-converged"
-
 
 
 def now() -> str:

@@ -84,15 +84,19 @@ _STATES = ("queued", "running", "succeeded", "failed", "cancelled", "lost")
 
 def checked_summary(saved: Any) -> Summary:
     """Raises ValueError unless it is whole, and every value has its type."""
-    _checker().validate_python(saved, strict=True)
+    check_types(saved)
     has_verdict = saved.get("verdict") or saved.get("state") == "succeeded"
     lacks_verdict = has_verdict and any(saved.get(key) is None for key in _WITH_A_VERDICT)
-    if _ALWAYS - saved.keys() or saved["state"] not in _STATES or lacks_verdict:
-        raise ValueError("The summary is not whole.")
-    if ("candidates" in saved) != ("candidate" in saved):
+    lacks_leader = ("candidates" in saved) != ("candidate" in saved)
+    if _ALWAYS - saved.keys() or saved["state"] not in _STATES or lacks_verdict or lacks_leader:
         raise ValueError("The summary is not whole.")
     summary: Summary = saved
     return summary
+
+
+def check_types(saved: Any) -> None:
+    """Raises ValueError for a value of the wrong type."""
+    _checker().validate_python(saved, strict=True)
 
 
 @functools.cache

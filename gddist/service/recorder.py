@@ -49,7 +49,7 @@ class Recorder(Monitor):
         # Later checkpoints are spaced by what the last one took. The first has only the model's size to go by.
         likely = _SECONDS_PER_COEFFICIENT * solver.problem.coordinates.size * len(solver.costs)
         self._due = self._began + max(min(_FIRST_CHECKPOINT, environment.checkpoint_seconds()), likely / _MOST_SHARE)
-        self._journal.update({**describe_data(solver.problem)})
+        self._journal.update(describe_data(solver.problem))
         inputs = inputs_json(plan.sources.versions, plan.sources.training.partition_types)
         self._journal.insist({store.JOB: self._resolved_job(plan, solver).encode(), store.INPUTS: inputs})
 
@@ -65,7 +65,7 @@ class Recorder(Monitor):
         try:
             yield
         finally:
-            self._journal.update({**describe_progress(solver)})
+            self._journal.update(describe_progress(solver))
         if any(descent.stopped_by in RAISABLE for descent in solver.descents):
             self._checkpoint(solver)  # for a resume that raises the limit
 
@@ -90,7 +90,9 @@ class Recorder(Monitor):
         try:
             journal.attempt.publish({segment[0]: rows, store.CHECKPOINT: packed(header, solver.state())})
             log.segments.append(segment)
-            journal.update({"checkpoint": {"attempt": journal.attempt.number, "iterations": progress["iterations"] or 0}})
+            journal.update(
+                {"checkpoint": {"attempt": journal.attempt.number, "iterations": progress["iterations"] or 0}}
+            )
         except StorageError as error:
             journal.event(f"No checkpoint was taken. {error}")
         now = time.perf_counter()

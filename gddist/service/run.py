@@ -1,12 +1,13 @@
 """A run, as its folder tells it."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gddist.core.errors import InvalidInput
 from gddist.runs import index, status
 from gddist.runs import store as files
 from gddist.runs.damage import parsing
+from gddist.runs.summary import Summary
 from gddist.service import watch
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Run:
         return render_card(self.folder)
 
     @property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return status.read_summary(self.folder)
 
     @property

@@ -22,6 +22,7 @@ from gddist.runs.attempt import Attempt, Lease, RunRequest, latest_lease
 from gddist.runs.inputs import changed_inputs
 from gddist.runs.journal import Journal
 from gddist.runs.store import RunFolder
+from gddist.runs.summary import Summary
 from gddist.service.driver import Driver
 from gddist.service.run import Run
 from gddist.service.watch import POLL_SECONDS, live_summary, wait
@@ -106,7 +107,7 @@ class Starter:
                 return None
 
     @staticmethod
-    def _falls_silent(folder: RunFolder, summary: dict[str, Any]) -> bool:
+    def _falls_silent(folder: RunFolder, summary: Summary) -> bool:
         """Waits for the next heartbeat, since a driver that has just died looks alive."""
         while (now := status.read_summary(folder))["state"] in status.LIVE and now["driver"] == summary["driver"]:
             time.sleep(POLL_SECONDS)

@@ -10,7 +10,6 @@ from gddist.execution.executor import Layout
 from gddist.fit.fit import Resumption, fit
 from gddist.fit.solver import Solver
 from gddist.job.schema import Job
-from gddist.job.sources import open_sources
 from gddist.model.coefficient_table import coefficients_csv
 from gddist.runs import store
 from gddist.runs.checkpoint import Checkpoint
@@ -31,7 +30,9 @@ def train(
     folder, saved_layout = journal.attempt.folder, journal.summary["layout"]
     start = None if job.optimizer.init in ("zeros", "random") else Run.open(job.optimizer.init).model
     by_thread = job.optimizer.method != "sgd"  # for sgd, every partition decodes all the files
-    with closing(connection.executor(journal.event, by_thread, Layout(**saved_layout) if saved_layout else None)) as executor:
+    with closing(
+        connection.executor(journal.event, by_thread, Layout(**saved_layout) if saved_layout else None)
+    ) as executor:
         journal.interrupts.append(executor.interrupt)
         journal.update({"layout": {"threads": executor.layout.threads, "by_thread": executor.layout.by_thread}})
         with journal.phase("open"):
@@ -39,7 +40,7 @@ def train(
             check_inputs(folder, sources.versions)
         resumption = _resumption(checkpoint, journal) if checkpoint else None
         result = fit(sources, job, executor, start, Recorder(job, journal, log), resumption)
-    journal.update({**result.summary})
+    journal.update(result.summary)
     if not result.model:
         return {}
     return {

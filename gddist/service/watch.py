@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 from gddist.core.paths import is_url
 from gddist.progress import Progress
@@ -11,11 +10,12 @@ from gddist.runs import status, store
 from gddist.runs.attempt import Attempt, Lease, latest_lease, request_cancel
 from gddist.runs.journal import Journal, read_log
 from gddist.runs.store import RunFolder
+from gddist.runs.summary import Summary
 
 POLL_SECONDS = 0.1
 
 
-def _polls(folder: RunFolder) -> Iterator[dict[str, Any]]:
+def _polls(folder: RunFolder) -> Iterator[Summary]:
     """Yields the summary again and again, until the run has ended or is lost."""
     pause = POLL_SECONDS / 2
     while (summary := status.read_summary(folder))["state"] in status.LIVE:
@@ -24,11 +24,11 @@ def _polls(folder: RunFolder) -> Iterator[dict[str, Any]]:
     yield summary
 
 
-def wait(folder: RunFolder) -> dict[str, Any]:
+def wait(folder: RunFolder) -> Summary:
     return deque(_polls(folder), maxlen=1)[0]
 
 
-def live_summary(folder: RunFolder, lease: Lease) -> dict[str, Any] | None:
+def live_summary(folder: RunFolder, lease: Lease) -> Summary | None:
     """Waits for a summary as recent as the lease. None if its driver died before it wrote any."""
     while True:
         lost = status.is_lost(lease.driver)
@@ -52,7 +52,7 @@ def log_lines(folder: RunFolder, follow: bool = False) -> Iterator[str]:
         raise damage
 
 
-def cancel(folder: RunFolder) -> dict[str, Any]:
+def cancel(folder: RunFolder) -> Summary:
     """Asks the run to stop, and returns its summary once it has ended, one way or another."""
     while lease := latest_lease(folder):
         summary = live_summary(folder, lease)

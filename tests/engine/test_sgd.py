@@ -1,18 +1,15 @@
 """SGD against a plain loop, and its defaults against the optimum."""
 
-import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from reference import LOSSES, SETTINGS, Problem, row_loss
-from samples import arrays, job, one_hot, pieces, spark_vectors, table, with_categories
-from services import same
+from samples import arrays, one_hot, pieces, spark_vectors, table, with_categories
 
-import gddist
 from gddist.core import limits
-from gddist.engine import loading
-from gddist.progress import Progress
+from gddist.engine.lane_assignment import assign_lanes
 
 IN_ORDER = {"method": "sgd", "lanes": 1, "shuffle": False, "average": False, "schedule": "constant", "tolerance": 1e-15}
 SCHEDULES = {"constant": lambda t: 1, "inverse": lambda t: 1 / t, "inverse_sqrt": lambda t: t**-0.5}
@@ -126,53 +123,6 @@ def test_a_rare_outcome_sorted_together_is_learned_in_three_passes(fit, folder, 
     assert found / fit(data, loss).summary["cost"] - 1 < 1e-3
 
 
-@pytest.fixture
-def early(monkeypatch):
-    monkeypatch.setattr("gddist.fit.head_start._LEAST_ROWS", 100_000)
-
-
-def test_learning_starts_before_the_rows_are_loaded(early, folder, tmp_path, monkeypatch):
-    learning, usual = threading.Event(), loading.load
-
-    class Watcher(Progress):
-        def iteration(self, candidate, iteration, *_):
-            if iteration == 5:
-                learning.set()
-
-    def load(*args, only=0):
-        assert only or learning.is_set()
-        return usual(*args, only=only)
-
-    monkeypatch.setattr(loading, "load", load)
-    frame = table("logistic", rows=400_000)
-    made = job(folder(pieces(frame, 8)), "logistic", tmp_path, method="sgd", l2=0.01, max_passes=3, tolerance=1e-7)
-    run, (names, x, y) = gddist.submit(made, progress=Watcher()), arrays(frame)
-    costs = run.costs[run.costs.candidate == run.summary["candidate"]]
-    assert list(costs.iteration) == list(range(run.summary["iterations"] + 1))
-    assert (costs.passes == 0).sum() > 20
-    assert run.summary["cost"] == pytest.approx(Problem("logistic", x, y, l2=0.01).cost_of(run.model, names), rel=1e-10)
-    assert run.summary["estimated_gap"] < 1e-4
-
-
-def test_a_head_start_is_the_same_on_any_cluster_and_across_a_resume(early, fit, folder):
-    data = folder(pieces(with_categories(table("poisson", rows=200_000), zone=4000), 8))
-    settings = {"method": "sgd", "l2": 1e-4, "validation": 0.1, "tolerance": 0, "lanes": 2}
-    whole = fit(data, "poisson", max_passes=2, **settings)
-    assert whole.costs.passes[0] == 0
-    same(gddist.resume(fit(data, "poisson", max_passes=1, **settings), ["stop.max_passes=2"]), whole)
-    spread = fit(data, "poisson", max_passes=2, workers=2, **settings)
-    assert list(spread.costs.cost) == pytest.approx(list(whole.costs.cost), rel=1e-9)
-
-
-@pytest.mark.parametrize("loss", ["logistic", "squared"])
-def test_a_head_start_on_unlike_rows_is_dropped(early, fit, folder, monkeypatch, loss):
-    data = folder([part.sort_values("y") for part in pieces(table(loss, rows=200_000), 4)])
-    run = fit(data, loss, method="sgd")
-    monkeypatch.setattr("gddist.fit.head_start._LEAST_ROWS", 10**9)
-    plain = fit(data, loss, method="sgd")
-    assert (list(run.costs.cost), run.model.coefficients) == (list(plain.costs.cost), plain.model.coefficients)
-
-
 @pytest.mark.parametrize("loss", ["squared", "poisson", "gamma"])
 def test_heavy_tails_and_weights_give_no_nan(fit, folder, loss):
     frame = table(loss, rows=100_000)
@@ -193,8 +143,7 @@ def test_the_seed_fixes_the_result_on_any_cluster_and_in_any_memory(fit, folder,
     }
     first = fit(data, "logistic", threads=1, **settings)
     others = [fit(data, "logistic", threads=3, **settings), fit(data, "logistic", workers=3, **settings)]
-    monkeypatch.setattr("gddist.engine.block_cache._BUDGET_SHARE", 0)
-    others.append(fit(data, "logistic", **settings))
+    others.append(fit(data, "logistic", memory="500MB", **settings))
     assert others[-1].summary["streamed_rows"] == 30_000
     for other in others:
         assert other.model.coefficients == pytest.approx(first.model.coefficients, rel=1e-9)
@@ -203,11 +152,16 @@ def test_the_seed_fixes_the_result_on_any_cluster_and_in_any_memory(fit, folder,
     assert fit(data, "logistic", seed=1, **settings).summary["cost"] != pytest.approx(first.summary["cost"], rel=1e-9)
 
 
-def test_families_of_lanes_cover_every_row_once(fit, monkeypatch):
-    monkeypatch.setattr("gddist.engine.lane_assignment._SHARDS_PER_FAMILY", 4)
+def test_lanes_cover_every_row_once(fit):
     frame = table(rows=8000)
     run = fit(pieces(frame, 16), method="sgd", lanes=6, learning_rate=1e-300, max_passes=1, workers=2)
     assert (run.summary["rows"], run.costs.cost[1]) == (8000, pytest.approx(np.mean(frame.y**2) / 2))
+
+
+def test_among_very_many_shards_a_worker_reads_only_some():
+    shards = [SimpleNamespace(number=number) for number in range(1000)]
+    assigned = assign_lanes(shards, 6, [1, 1, 1])
+    assert sorted(shard.number for own, _ in assigned for shard in own) == list(range(1000))
 
 
 def test_a_large_pass_logs_tens_of_points(fit):

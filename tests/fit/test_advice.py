@@ -5,7 +5,7 @@ import pytest
 from samples import arrays, table, with_categories
 
 from gddist.core import limits
-from gddist.optim.rates import rate_at, rung_of
+from gddist.optim.rates import grid_index, grid_rate
 
 
 def limit_of(frame, standardize=True):
@@ -15,8 +15,10 @@ def limit_of(frame, standardize=True):
 
 
 def test_the_ladder():
-    assert [rate_at(rung) for rung in range(-6, 1)] == [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
-    assert all(rung_of(rate_at(rung)) == rung == rung_of(rate_at(rung + 1) * 0.999) for rung in range(-60, 60))
+    assert [grid_rate(rung) for rung in range(-6, 1)] == [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1]
+    assert all(
+        grid_index(grid_rate(rung)) == rung == grid_index(grid_rate(rung + 1) * 0.999) for rung in range(-60, 60)
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1, 1e4])
@@ -110,7 +112,6 @@ def test_a_slow_run_knows_how_many_iterations_it_needs(fit):
 
 def test_advice_on_a_model_too_wide_for_a_hessian(fit, monkeypatch):
     monkeypatch.setattr(limits, "DENSE_HESSIAN", 20)
-    monkeypatch.setattr("gddist.engine.objective._PARTIAL_HEAD", 10)
     frame, settings = with_categories(table(), town=40), GD | {"learning_rate": 0.1}
     summary = fit(frame, **settings).summary
     assert (summary["verdict"], mended(fit, frame, "squared", settings, summary)["verdict"]) == ("slow", "converged")

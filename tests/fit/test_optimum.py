@@ -163,7 +163,6 @@ def test_a_model_too_wide_for_a_hessian_reaches_the_same_optimum(fit, monkeypatc
     frame["y"] = targets(loss, rng.normal(size=90)[town] / 2 + frame.x1.to_numpy() / 2 - 1, rng)
     dense = fit(frame, loss, **penalty).summary
     monkeypatch.setattr(limits, "DENSE_HESSIAN", 50)
-    monkeypatch.setattr("gddist.engine.objective._PARTIAL_HEAD", 10)
     wide = fit(frame, loss, **penalty).summary
     assert wide["verdict"] == "converged"
     assert wide["cost"] == pytest.approx(dense["cost"], rel=1e-6 if loss == "quantile" else 1e-10)

@@ -12,10 +12,12 @@ from services import same
 
 import gddist
 from gddist.core import limits
-from gddist.engine import block_cache, loading
+from gddist.engine import loading
 from gddist.engine.objective import TrainingData
 from gddist.execution.connect import connect
-from gddist.fit.fitting import Fitting
+from gddist.fit.problem import Problem
+from gddist.fit.result import conclude
+from gddist.fit.solver import Solver
 from gddist.job.load import load_job
 from gddist.optim.loop import Observer
 from gddist.progress import Progress
@@ -49,7 +51,7 @@ class Notes(Observer):
 
     def iteration(self, candidate):
         now = candidate.last
-        self.rows.append(repr((candidate.number, self.fitting.rows.passes, now.theta.tolist(), *now[1:])))
+        self.rows.append(repr((candidate.number, self.solver.problem.data.passes, now.theta.tolist(), *now[1:])))
 
     def between_rounds(self):
         if self.pausing:
@@ -70,21 +72,21 @@ def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypat
         )
     )
     with connect(checked.cluster) as executor:
-        loaded, ends = loading.load(executor, checked, loading.plan(executor, checked)), []
+        plan = loading.plan(executor, checked, open_sources(executor, checked))
+        loaded, ends = loading.load(executor, checked, plan), []
         for notes in (Notes(pausing=False), Notes(pausing=True)):
             saved, rebuilds = None, 0
             while True:
-                notes.fitting = fitting = Fitting(TrainingData(executor, loaded), checked, None, 0.0)
+                notes.solver = solver = Solver(Problem(TrainingData(executor, loaded), checked), 0.0)
                 if saved:
-                    fitting.restore(Checkpoint(saved, "").state())
+                    solver.restore(Checkpoint(saved, "").state())
                 try:
-                    fitting.run(notes)
+                    solver.run(notes)
                     break
                 except Pause:
-                    saved, rebuilds = packed(HEADER, fitting.state()), rebuilds + 1
-            ends.append(
-                (notes.rows, [one.stopped_by for one in fitting.entries.candidates], fitting.judge(fitting.chosen()))
-            )
+                    saved, rebuilds = packed(HEADER, solver.state()), rebuilds + 1
+            ends.append((notes.rows, repr(conclude(solver).summary)))
+    assert list(solver.state()) == ["passes", "hessian_cache", "reference_optima", "candidates"]
     assert rebuilds > 2
     assert ends[0] == ends[1]
 
@@ -107,10 +109,11 @@ def interrupted(settings, after, **options):
 
 @pytest.mark.parametrize("name", ["l1 path", "gd sweep", "sgd sweep"])
 @pytest.mark.parametrize("in_memory", [True, False])
-def test_ctrl_c_twice_and_resume_give_the_same_run(folder, tmp_path, monkeypatch, name, in_memory):
+def test_ctrl_c_twice_and_resume_give_the_same_run(folder, tmp_path, name, in_memory):
     loss, settings = DESCENTS[name]
-    monkeypatch.setattr(block_cache, "_BUDGET_SHARE", float(in_memory))
-    made = job(folder(pieces(table(loss, rows=5000), 4)), loss, tmp_path, **settings)
+    made = job(
+        folder(pieces(table(loss, rows=5000), 4)), loss, tmp_path, memory=None if in_memory else "500MB", **settings
+    )
     run = interrupted(made, after=10)
     assert (run.summary["state"], run.summary["checkpoint"]["attempt"]) == ("cancelled", 1)
     early = run.costs
