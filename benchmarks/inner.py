@@ -16,6 +16,7 @@ from gddist.engine.coordinates import Coordinates
 from gddist.engine.objective import MeanLoss, TrainingData
 from gddist.execution.connect import connect, open_connection
 from gddist.job.load import load_job
+from gddist.job.sources import open_sources
 
 
 def in_turns(works, turns):
@@ -38,7 +39,8 @@ def show(case, seconds):
 def loaded(settings):
     job = load_job(settings)
     with connect(job.cluster) as executor:
-        rows = TrainingData(executor, loading.load(executor, job, loading.plan(executor, job)))
+        plan = loading.plan(executor, job, open_sources(executor, job))
+        rows = TrainingData(executor, loading.load(executor, job, plan))
         objective = MeanLoss(rows, Coordinates(rows.dataset, job.model), job.model.family)
         yield executor, objective, np.random.default_rng(0).normal(0, 0.1, len(objective.mean_squares))
 

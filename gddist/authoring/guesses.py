@@ -20,7 +20,7 @@ _SKEWED, _VERY_SKEWED, _MANY_ZEROS, _LARGEST_COUNT = 0.1, 1.0, 0.2, 1000
 
 @dataclass(frozen=True)
 class ColumnAdvice:
-    """On one column."""
+    """Whether to use one column, and what to say of it."""
 
     use: bool = True
     note: str = ""
@@ -29,7 +29,7 @@ class ColumnAdvice:
 
 
 def _words(name: str) -> list[str]:
-    """Of snake_case, camelCase and the likes of IDpol."""
+    """Splits snake_case, camelCase and the likes of IDpol."""
     return [word.lower() for word in re.findall(r"(?<![A-Z])ID(?![A-Z])|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
@@ -62,13 +62,15 @@ def choose_loss(name: str, kind: Kind, categorical: bool, values: Values) -> tup
         return "multinomial", f"{values.distinct} codes, {span}; if they are amounts, use squared or poisson"
     if values.least == 0 and values.skewness > _SKEWED:
         if values.whole and values.greatest <= _LARGEST_COUNT:
-            return "poisson", f"counts, {span}" + "; if they are labels, use multinomial" * few
+            doubt = "; if they are labels, use multinomial" if few else ""
+            return "poisson", f"counts, {span}{doubt}"
         if values.zeros >= _MANY_ZEROS * values.count:
             return "tweedie", f"amounts, of which {values.zeros / values.count:.0%} are 0"
     if few:
         return "squared", f"whole numbers, {span}; if they are labels, use multinomial"
-    skewed = values.least > 0 and values.skewness > _VERY_SKEWED
-    return "squared", f"numbers, {span}" + "; they are positive and skewed, so try gamma too" * skewed
+    if values.least > 0 and values.skewness > _VERY_SKEWED:
+        return "squared", f"numbers, {span}; they are positive and skewed, so try gamma too"
+    return "squared", f"numbers, {span}"
 
 
 def _label(text: str, kind: Kind) -> str:
@@ -76,7 +78,7 @@ def _label(text: str, kind: Kind) -> str:
 
 
 def advise(name: str, kind: Kind, categorical: bool, values: Values, rows: int) -> ColumnAdvice:
-    """For a column of numbers or text, in a table of so many `rows`."""
+    """Advises on a column of numbers or text, in a table of so many `rows`."""
     if values.flaw:
         return ColumnAdvice(False, values.flaw)
     if kind is Kind.TEXT and values.numerals and values.distinct > _MANY_VALUES and not _says(name, _CODE_WORDS):

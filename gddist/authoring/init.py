@@ -16,7 +16,7 @@ from gddist.options.sections import Cluster
 def write_job(
     data: Sequence[str], target: str, output: str, overrides: Sequence[str] = (), overwrite: bool = False
 ) -> SuggestedJob:
-    """`overrides` say which cluster reads the data, and are kept in the job."""
+    """Writes a job to `output`. `overrides` say which cluster reads the data, and are kept in the job."""
     path = Path(absolute(output))
     if is_url(output) or os.path.basename(output) in ("", "-") or os.path.isdir(path):
         raise InvalidInput(f"--output {output} should be a local file, such as job.yaml.")

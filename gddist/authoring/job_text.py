@@ -31,7 +31,9 @@ def seen_from(folder: Path, path: str) -> str:
 
 def job_text(suggestion: SuggestedJob, paths: Sequence[str], cluster: Cluster) -> str:
     path = ", ".join(map(inline, paths))
-    basis = "a sample of the " * suggestion.sampled + plural(suggestion.rows, "row")
+    basis = plural(suggestion.rows, "row")
+    if suggestion.sampled:
+        basis = f"a sample of the {basis}"
     lines = [
         f"# Drafted by gddist init, from {basis}. Leave out any feature that is not known before the target.",
         "data:",

@@ -12,7 +12,7 @@ from gddist.options import sections, values
 
 Json = dict[str, Any]
 
-_DRAFT = "http://json-sections.org/draft-07/schema#"  # the one that every editor reads
+_DRAFT = "http://json-schema.org/draft-07/schema#"  # the one that every editor reads
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 # In quotes, or from a YAML 1.1 reader, to which 1e-3 is text.
 _NUMERAL = r"^\s*[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"

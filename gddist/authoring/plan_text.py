@@ -18,12 +18,15 @@ def plan_lines(plan: dict[str, Any]) -> Iterator[str]:
     workers = f"{plural(plan['workers'], 'worker')} with {plural(plan['threads'], 'thread')}"
     facts = {
         "model": f"loss {plan['loss']}, {plural(len(plan['features']), 'feature')}, method {plan['method']}",
-        "rows": _size(plan) + ", before the filter tests single rows" * plan["filtered"],
+        "rows": _size(plan),
         "validation": _validation(plan["validation"]),
         "shards": f"{plan['shards']:,}, on {workers}",
-        "memory": f"about {decimal(rows)} for the rows, of {decimal(limit)}"
-        + "; the rest is read again at each pass" * (rows > limit),
+        "memory": f"about {decimal(rows)} for the rows, of {decimal(limit)}",
     }
+    if plan["filtered"]:
+        facts["rows"] += ", before the filter tests single rows"
+    if rows > limit:
+        facts["memory"] += "; the rest is read again at each pass"
     yield from (f"{title:<12}{fact}" for title, fact in facts.items())
     yield ""
     table = [("column", "type", "role"), *_columns(plan["columns"])]
@@ -49,7 +52,7 @@ def _validation(validation: dict[str, Any] | None) -> str:
 
 
 def _columns(columns: list[dict[str, Any]]) -> Iterator[tuple[str, str, str]]:
-    """In a wide table, a run of like columns shares a line."""
+    """Each column's name, type and roles. In a wide table, a run of like columns takes one line."""
     for (type_, roles), run in itertools.groupby(columns, lambda column: (column["type"], column["roles"])):
         names = [inline(column["name"]) for column in run]
         if len(columns) > _MOST_COLUMNS and len(names) > 3:

@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.sources.numbers import Vectors, doubles
-from gddist.sources.parquet.catalog import Catalog
-from gddist.sources.parquet.reader import Reader
-from gddist.sources.parquet.shards import Shard, leading_pieces
-from gddist.sources.scan import batches_of
+from gddist.sources.scan import batches_in_turn
+from gddist.sources.selection import Selection
+from gddist.sources.source import Reader, Shard, Source
 from gddist.sources.text import TEXT, as_text
 from gddist.sources.types import Kind, kind_of, plain
 
@@ -90,20 +89,23 @@ def vector_flaw(column: pa.Array) -> str:
 
 
 def look(
-    executor: Executor, catalog: Catalog, names: Sequence[str], rows: int, summarise: Callable[[pa.Array], Summary]
+    executor: Executor, source: Source, names: Sequence[str], rows: int, summarise: Callable[[pa.Array], Summary]
 ) -> tuple[dict[str, Summary], int]:
     """Each column's summary, from up to about `rows` rows. Also how many were read."""
     if not names:
         return {}, 0
-    shard = Shard(0, tuple(leading_pieces(catalog, rows)))
-    reader = Reader.of(catalog, names, (), _VALUE_BYTES * len(names))
-    reader = replace(reader, batch_rows=min(reader.batch_rows, max(piece.rows for piece in shard.pieces)))
-    return executor.assign(_summaries, [shard], reader, summarise)[0], shard.rows
+    shards, reader = source.sample_shards(rows), source.reader(Selection(names, (), _VALUE_BYTES * len(names)))
+    schema = pa.schema({name: source.schema.type_of(name) for name in names})
+    return executor.assign(_summaries, [shards], reader, schema, summarise)[0], sum(shard.rows for shard in shards)
 
 
 def _summaries(
-    workspace: Workspace, shard: Shard, reader: Reader, summarise: Callable[[pa.Array], Summary]
+    workspace: Workspace,
+    shards: Sequence[Shard],
+    reader: Reader,
+    schema: pa.Schema,
+    summarise: Callable[[pa.Array], Summary],
 ) -> dict[str, Summary]:
-    schema = pa.schema(reader.types)
-    table = pa.concat_tables(batch.table.cast(schema) for batch in batches_of(workspace, reader, shard))
-    return {name: summarise(table[name].combine_chunks()) for name in reader.types}
+    batches = batches_in_turn(workspace, reader, shards)
+    table = pa.concat_tables(batch.table.select(schema.names).cast(schema) for batch in batches)
+    return {name: summarise(table[name].combine_chunks()) for name in schema.names}

@@ -10,14 +10,15 @@ from gddist.core.errors import InvalidInput
 from gddist.core.messages import listing
 from gddist.core.notices import Counts
 from gddist.design.block import NO_VALUES, weights_or_ones
-from gddist.design.design import Design, Term
+from gddist.design.design import Design
 from gddist.design.levels import keys_of
 from gddist.design.raw_block import NO_EXPOSURE, RawBlock
-from gddist.design.sketches import LevelTally, Merging, Moments
+from gddist.design.sketches import LevelStats, Merging, Moments
+from gddist.design.terms.term import LevelTerm, Term
 
 
 class ColumnStats:
-    """Of either the training rows or the validation rows."""
+    """Sums over either the training rows or the validation rows, which merge across threads and workers."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
@@ -29,14 +30,14 @@ class ColumnStats:
         self.largest_offset = 0.0
         self.counts: Counts = Counter()
         self.moments = Moments(*np.zeros((3, design.dense_slots)))
-        self.sparse_sums: dict[Term, Floats] = {}  # Σw·x and Σw·x², per index
+        self.sparse_sums: dict[Term, Floats] = {}  # by index: the rows where it isn't 0, Σw·x and Σw·x²
         self.mean_ratio = np.zeros(2)  # its quotient is the constant model's prediction
-        self._tallies: dict[Term | None, Merging[LevelTally]] = {}  # None: the labels
+        self._levels: dict[Term | None, Merging[LevelStats]] = {}  # None: the labels
 
-    def tally(self, term: Term | None) -> LevelTally:
-        tally = self._tallies[term].result()
+    def level_stats(self, term: Term | None) -> LevelStats:
+        stats = self._levels[term].result()
         self._check_size(term)
-        return tally
+        return stats
 
     def add(self, raw: RawBlock) -> None:
         weight = weights_or_ones(raw.weight, raw.rows)
@@ -45,31 +46,37 @@ class ColumnStats:
         self.weight += float(weight.sum())
         self.least_weight = min(self.least_weight, float(weight.min()))
         self.largest_offset = np.abs(raw.offset).max(initial=self.largest_offset, where=raw.offset > NO_EXPOSURE / 2)
-        outcome = raw.target
+        features, outcome = raw.features, raw.target
         with np.errstate(over="ignore", invalid="ignore"):  # the totals are checked
             self.moments += _dense_moments(raw, weight)
-            for term, ragged in raw.sparse.items():
+            for term, ragged in features.index_entries.items():
                 weighted = weight[ragged.entry_rows()] * ragged.values
-                sums = [np.bincount(ragged.indices, v, term.width) for v in (weighted, weighted * ragged.values)]
-                self.sparse_sums[term] = self.sparse_sums.get(term, 0) + np.array(sums, np.float64)
+                addends = ragged.values != 0, weighted, weighted * ragged.values
+                sums = np.array([np.bincount(ragged.indices, values, term.width) for values in addends], np.float64)
+                self.sparse_sums[term] = self.sparse_sums.get(term, 0) + sums
             if raw.labels:
-                self._add_tally(None, LevelTally.of(raw.labels, raw.weight, NO_VALUES))
-                outcome = label_outcomes(keys_of(raw.labels.labels))[raw.labels.codes] if raw.levels else outcome
+                self._add_levels(None, LevelStats.of(raw.labels, raw.weight, NO_VALUES))
+                if features.indicators or features.level_entries:
+                    outcome = label_outcomes(keys_of(raw.labels.labels))[raw.labels.codes]
             else:
                 self.mean_ratio += self._design.family.mean_ratio(raw.target, raw.offset, weight)
-        for term, levels in raw.levels.items():
-            self._add_tally(term, LevelTally.of(levels, raw.weight, outcome))
+        for term, levels in features.indicators.items():
+            self._add_levels(term, LevelStats.of(levels, raw.weight, outcome))
+        for term, entries in features.level_entries.items():
+            self._add_levels(
+                term, LevelStats.of(entries.levels, entries.by_entry(raw.weight), entries.by_entry(outcome))
+            )
 
-    def _add_tally(self, term: Term | None, tally: LevelTally) -> None:
-        self._tallies.setdefault(term, Merging(LevelTally.merged, len)).add(tally)
+    def _add_levels(self, term: Term | None, stats: LevelStats) -> None:
+        self._levels.setdefault(term, Merging(LevelStats.merged, len)).add(stats)
         if term is None:
-            self._tallies[term].result()
+            self._levels[term].result()
         self._check_size(term)
 
     def _check_size(self, term: Term | None) -> None:
-        known, design = self._tallies[term].known, self._design
+        known, design = self._levels[term].known, self._design
         if term is None and design.family.is_binary and known > 2:
-            labels = sorted(self._tallies[term].result().labels[0].to_pylist())
+            labels = sorted(self._levels[term].result().labels[0].to_pylist())
             raise InvalidInput(
                 f"Column {design.target!r} has more than two labels ({listing(labels, 5)}). "
                 "Loss logistic needs two. Use loss multinomial, or say which rows are positive with data.positive."
@@ -79,8 +86,7 @@ class ColumnStats:
                 f"Column {design.target!r} has over {limits.CLASSES:,} labels, the limit for loss multinomial. "
                 "Group the rare ones, or, if it is a quantity, use a loss such as squared."
             )
-        hashed = term and len(term.factors) == 1 and term.factors[0].buckets
-        if term and not hashed and known > limits.LEVELS:
+        if isinstance(term, LevelTerm) and not term.is_hashed and known > limits.LEVELS:
             raise InvalidInput(
                 f"{term.name!r} has over {limits.LEVELS:,} levels, the limit. Hash it into fewer, as in "
                 f"data.hash: {{{term.columns[0]}: 100000}}, or leave it out."
@@ -99,8 +105,8 @@ class ColumnStats:
         self.mean_ratio += other.mean_ratio
         for term, sums in other.sparse_sums.items():
             self.sparse_sums[term] = self.sparse_sums.get(term, 0) + sums
-        for key in other._tallies:
-            self._add_tally(key, other.tally(key))
+        for key in other._levels:
+            self._add_levels(key, other.level_stats(key))
         return self
 
 
@@ -111,6 +117,7 @@ def label_outcomes(keys: Keys) -> Floats:
 
 
 def _dense_moments(raw: RawBlock, weight: Floats) -> Moments:
-    found = Moments.of_tiles(raw.singles, raw.doubles, weight)
-    order = np.argsort(np.concatenate([raw.single_slots, raw.double_slots]))
+    singles, single_slots, doubles, double_slots = raw.features.tiles.arrays
+    found = Moments.of_tiles(singles, doubles, weight)
+    order = np.argsort(np.concatenate([single_slots, double_slots]))
     return Moments(*(np.concatenate([[0.0], values[order]]) for values in (found.weight, found.mean, found.squares)))

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 import pyarrow.compute as pc
 
 from gddist.core.errors import InvalidInput
-from gddist.design.design import Design, Term
+from gddist.design.design import Design
 from gddist.design.levels import Vocabulary
 from gddist.design.roles import Typed, check_kinds
+from gddist.design.terms.term import Term
 from gddist.sources.types import LogicalType, logical_type, plain
 
 _NUMBERS = {LogicalType.NUMBER, LogicalType.BOOLEAN}
@@ -49,10 +50,8 @@ def _uses(
 ) -> Iterator[tuple[str, Vocabulary | None, bool]]:
     """Each column, its levels if they are known, and whether it is read as a category."""
     for term in design.terms:
-        yield from ((name, None, False) for name in term.numbers)
-        for factor in term.factors:
-            has_own_levels = len(term.factors) == 1 and not factor.buckets
-            yield factor.column, vocabularies.get(term) if has_own_levels else None, factor.edges is None
+        for one in term.inputs:
+            yield one.column, vocabularies.get(term) if one.gives_levels else None, one.is_category
     for name in design.other_columns(labelled):
         if name != design.target or not design.family.has_labels:  # an unknown label is refused by value
             yield name, None, False

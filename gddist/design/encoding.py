@@ -1,30 +1,26 @@
-"""The design together with what training learned: it turns a draft into a block, for training and prediction alike."""
+"""The design together with what training learned: it finishes raw blocks, for training and prediction alike."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pydantic import TypeAdapter
 
 from gddist.core.arrays import Floats, Ints
 from gddist.core.errors import InvalidInput
 from gddist.core.messages import listing
 from gddist.core.notices import Counts
 from gddist.design.block import NO_VALUES, Block
-from gddist.design.design import Design, Term
+from gddist.design.design import Design
 from gddist.design.levels import Levels, Vocabulary
 from gddist.design.raw_block import RawBlock
-from gddist.families.registry import FAMILIES
+from gddist.design.terms.term import Term
 from gddist.sources.kernels.columns import fill_gaps
 from gddist.sources.numbers import Ragged
-from gddist.sources.text import TEXT
-from gddist.sources.types import LogicalType
 
 LabelType = Literal["text", "integer", "float", "boolean"]
 _LABEL_TYPES = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
@@ -43,10 +39,12 @@ class Encoding:
         """Each term's slots, in the job's order."""
         spans, end = {}, self.design.dense_slots
         for term in self.design.terms:
-            if term.dense:
+            if term.is_dense:
                 spans[term] = self.design.dense_spans[term]
             else:
-                spans[term] = slice(end, end := end + (len(self.vocabularies[term]) if term.factors else term.width))
+                width = len(self.vocabularies[term]) if term in self.vocabularies else term.width
+                spans[term] = slice(end, end + width)
+                end += width
         return spans
 
     @cached_property
@@ -89,33 +87,39 @@ class Encoding:
         return names
 
     def term_names(self, term: Term, places: Ints | None = None) -> Iterator[str]:
-        """Of all the term's coefficients, or of those at `places`."""
-        if term.vector:
-            return (f"{term.vector}[{index}]" for index in (range(term.width) if places is None else places))
-        if not term.factors:
-            return iter([term.name])
-        labels = [texts if places is None else texts.take(places) for texts in self.vocabularies[term].labels]
-        parts = [
-            [
-                f"{factor.column}={'<null>' if text is None else '#' * bool(factor.buckets) + text}"
-                for text in texts.to_pylist()
-            ]
-            for factor, texts in zip(term.factors, labels, strict=True)
-        ]
-        return (":".join((*levels, *term.numbers)) for levels in zip(*parts, strict=True))
+        """Names all the term's coefficients, or those at `places`."""
+        vocabulary = self.vocabularies.get(term)
+        return term.coefficient_names(() if vocabulary is None else vocabulary.labels, places)
 
     def finish(self, raw: RawBlock, counts: Counts | None = None) -> Block:
-        """Takes over the draft's memory. Counts unseen levels in `counts`."""
-        dense = raw.singles, raw.single_slots, raw.doubles, raw.double_slots
+        """Makes a block in the raw block's own memory, and counts its unseen levels in `counts`."""
+        features, counts = raw.features, Counter() if counts is None else counts
+        singles, single_slots, doubles, double_slots = features.tiles.arrays
         if raw.has_gaps:
-            fill_gaps(*dense, self.means)
-        counts = Counter() if counts is None else counts
-        level_slots = {term: self._level_slots(term, levels, counts) for term, levels in raw.levels.items()}
-        indicators = [slots for term, slots in level_slots.items() if term.indicators]
-        codes = np.stack(indicators, axis=1) if indicators else np.empty((raw.rows, 0), np.uint32)
-        sparse = [Ragged(np.arange(raw.rows + 1), level_slots[term], x) for term, x in raw.multipliers.items()]
-        sparse += [Ragged(r.starts, r.indices + self.spans[term].start, r.values) for term, r in raw.sparse.items()]
-        return Block(*dense, codes, *_side_by_side(sparse), self._targets(raw), raw.weight, raw.offset)
+            fill_gaps(singles, single_slots, doubles, double_slots, self.means)
+        codes = [self._level_slots(term, levels, counts) for term, levels in features.indicators.items()]
+        sparse = [
+            Ragged(entries.starts, self._level_slots(term, entries.levels, counts), entries.values)
+            for term, entries in features.level_entries.items()
+        ]
+        sparse += [
+            Ragged(entries.starts, entries.indices + self.spans[term].start, entries.values)
+            for term, entries in features.index_entries.items()
+        ]
+        starts, slots, values = _side_by_side(sparse)
+        return Block(
+            singles=singles,
+            single_slots=single_slots,
+            doubles=doubles,
+            double_slots=double_slots,
+            codes=np.stack(codes, axis=1) if codes else np.empty((raw.rows, 0), np.uint32),
+            sparse_starts=starts,
+            sparse_slots=slots,
+            sparse_values=values,
+            target=self._targets(raw),
+            weight=raw.weight,
+            offset=raw.offset,
+        )
 
     def _level_slots(self, term: Term, levels: Levels, counts: Counts) -> Ints:
         places = self.vocabularies[term].find(levels.labels)
@@ -138,43 +142,6 @@ class Encoding:
             f"Column {self.design.target!r} has the label {label!r}, which no training row has "
             f"({listing(self.label_values().to_pylist())}). Leave it out with a filter, or train on it."
         )
-
-    def to_json(self) -> dict[str, Any]:
-        design: dict[str, Any] = TypeAdapter(Design).dump_python(self.design, mode="json", exclude_defaults=True)
-        levels = [[texts.to_pylist() for texts in vocabulary.labels] for vocabulary in self.vocabularies.values()]
-        labels = self.labels.labels[0].to_pylist() if self.labels else None
-        return design | {
-            "loss": {"name": self.design.family.name, "setting": self.design.family.setting},
-            "column_types": self.design.column_types,
-            "means": self.means[1:].tolist(),
-            "levels": levels,
-            "labels": labels,
-            "label_type": self.label_type,
-        }
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Encoding":
-        family = FAMILIES[saved["loss"]["name"]](saved["loss"].get("setting", 0.0))
-        design = TypeAdapter(Design).validate_python(saved | {"family": family})
-        vocabularies = {
-            term: Vocabulary([pa.array(texts, TEXT) for texts in labels])
-            for term, labels in zip((term for term in design.terms if term.factors), saved["levels"], strict=True)
-        }
-        if "column_types" not in saved:
-            design = replace(design, column_types=_format_1_column_types(design, vocabularies))
-        labels = Vocabulary([pa.array(saved["labels"], TEXT)]) if saved["labels"] else None
-        return cls(design, np.array([0.0, *saved["means"]]), vocabularies, labels, saved["label_type"])
-
-
-def _format_1_column_types(design: Design, vocabularies: dict[Term, Vocabulary]) -> dict[str, LogicalType]:
-    """That format records none, but a level that is no plain integer shows that a partition was read as text."""
-    types = dict.fromkeys([*design.columns(), *(condition[0] for condition in design.filter)], LogicalType.UNRECORDED)
-    for term, vocabulary in vocabularies.items():
-        for factor, texts in zip(term.factors, vocabulary.labels, strict=True):
-            are_integers = pc.all(pc.match_substring_regex(texts, r"^(0|-?[1-9]\d*)$")).as_py()
-            if factor.edges is None and are_integers is False:
-                types[factor.column] = LogicalType.TEXT
-    return types
 
 
 def _side_by_side(parts: list[Ragged]) -> tuple[Ints, Ints, Floats]:

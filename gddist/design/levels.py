@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gddist.core.arrays import Floats, Ints, Keys
+from gddist.core.arrays import Floats, Ints, Keys, ragged_take
 from gddist.sources.kernels.columns import hash_texts
 from gddist.sources.text import TEXT, as_text
 from gddist.sources.types import comparable, plain
@@ -15,6 +16,7 @@ from gddist.sources.types import comparable, plain
 _NULL_KEY = 0
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DIRECT_RANGE = 256
+_NUMBER = r"^-?\d+(\.\d+)?(e[+-]?\d+)?$"
 
 
 def mixed(keys: Keys) -> Keys:
@@ -34,7 +36,9 @@ def uniform(keys: Keys, seed: int) -> Floats:
 def keys_of(labels: Sequence[pa.Array]) -> Keys:
     """One key for each level; `labels` has an array of texts for each column that is crossed."""
     keys = np.zeros(len(labels[0]), np.uint64)
-    for texts in labels if len(keys) else ():
+    if not len(keys):
+        return keys
+    for texts in labels:
         _, starts, utf8 = texts.buffers()
         starts, utf8 = np.frombuffer(starts, np.int64)[texts.offset :], np.frombuffer(utf8 or b"", np.uint8)
         starts.flags.writeable = utf8.flags.writeable = False
@@ -70,7 +74,7 @@ class Levels:
 
     @classmethod
     def binned(cls, values: Floats, edges: Sequence[float], stored: pa.DataType) -> "Levels":
-        """A value that stands for an edge, as nearly as the `stored` type can, is on that edge."""
+        """Each value's bin. A value that stands for an edge, as nearly as the `stored` type can, is on that edge."""
         lowest = np.asarray(edges, np.float64)
         if plain(stored) in (pa.float16(), pa.float32()):
             with np.errstate(over="ignore"):
@@ -97,6 +101,30 @@ class Levels:
             return Levels(self.codes[rows], self.labels)
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Levels(codes, tuple(texts.take(used) for texts in self.labels))
+
+
+@dataclass(frozen=True)
+class LevelEntries:
+    """Compressed sparse rows whose entries are known by level, not by index."""
+
+    starts: Ints
+    levels: Levels  # of each entry
+    values: Floats
+
+    def take(self, rows: Ints) -> "LevelEntries":
+        starts, entries = ragged_take(self.starts, rows)
+        return LevelEntries(starts, self.levels.take(entries), self.values[entries])
+
+    def by_entry(self, by_row: Floats) -> Floats:
+        """Repeats each row's value for each of its entries. An empty array stays empty."""
+        return np.repeat(by_row, np.diff(self.starts)) if len(by_row) else by_row
+
+
+def natural_sort_keys(texts: pa.Array) -> list[pa.Array]:
+    """Keys that sort texts by value if they all spell numbers, else by code point."""
+    if pc.all(pc.match_substring_regex(texts, _NUMBER)).as_py():
+        return [texts.cast(pa.float64()), texts]
+    return [texts]
 
 
 def bin_labels(edges: Sequence[float]) -> list[str]:

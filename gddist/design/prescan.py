@@ -1,94 +1,101 @@
-"""Looks at a few columns ahead of the load, for what the design needs and the footers don't tell."""
+"""Looks at a few columns ahead of the load, for what the design needs and the schema doesn't tell."""
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
 
 from gddist.core import limits
 from gddist.core.errors import InvalidInput
+from gddist.design.batch_columns import column_of, levels_of
 from gddist.design.block import weights_or_ones
-from gddist.design.design import Design, Factor, Term
-from gddist.design.features import column_of, levels_of
+from gddist.design.design import Design
 from gddist.design.raw_block import DecodedBatch
-from gddist.design.roles import Roles
 from gddist.design.sketches import Distinct, Histogram, Merging, Moments
+from gddist.design.terms.learned import Prescanned, too_large_to_square
+from gddist.design.terms.number import Number
+from gddist.design.terms.registry import vector_term
+from gddist.design.terms.term import Term
 from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.options.sections import FitOptions
+from gddist.sources.batch import Batch
 from gddist.sources.numbers import Vectors, doubles
-from gddist.sources.parquet.catalog import Catalog
-from gddist.sources.parquet.reader import Reader
-from gddist.sources.parquet.shards import Shard, cut_shards
-from gddist.sources.scan import ShardBatches, all_batches, batches_of, scan
-from gddist.sources.types import VECTORS
+from gddist.sources.scan import ShardBatches, all_batches, batches_in_turn, scan
+from gddist.sources.selection import Selection
+from gddist.sources.source import Reader, Shard, Source
+
+Result = TypeVar("Result")
 
 _PEEK_ROWS = 4096
 _VECTOR_PEEK_ROWS = 256
-_SUSPECT_SHARE, _IDENTIFIER_SHARE, _IDENTIFIER_ROWS = 0.5, 0.9, 10
-_SPARSE_SHARE = 0.25
+_SUSPECT_FRACTION, _IDENTIFIER_FRACTION, _IDENTIFIER_ROWS = 0.5, 0.9, 10
 _GUESSED_BYTES = 32
 
 
-def _first_look(
-    catalog: Catalog, options: FitOptions, names: Sequence[str], rows: int
-) -> tuple[list[list[Shard]], Reader]:
-    reader = replace(Reader.of(catalog, names, options.data.filter, _GUESSED_BYTES), batch_rows=rows)
-    return [cut_shards(catalog, _GUESSED_BYTES, threads=1)], reader
+def _peek(
+    executor: Executor, source: Source, selection: Selection, look: Callable[[Iterator[Batch], Any], Result], what: Any
+) -> Result:
+    """Runs `look(batches, what)` on one thread, which reads from the first row until it has its answer."""
+    shards = source.shards(_GUESSED_BYTES, threads=1)
+    result: Result = executor.assign(_look, [shards], source.reader(selection), look, what)[0]
+    return result
 
 
-def vector_terms(executor: Executor, catalog: Catalog, options: FitOptions, roles: Roles) -> dict[str, Term]:
-    return {
-        name: executor.assign(_peek_vector, *_first_look(catalog, options, [name], _VECTOR_PEEK_ROWS), name)[0]
-        for name in roles.of_kind(*VECTORS)
-    }
+def _look(workspace: Workspace, shards: Sequence[Shard], reader: Reader, look: Callable[..., Any], what: Any) -> Any:
+    return look(batches_in_turn(workspace, reader, shards), what)
 
 
-def _peek_vector(workspace: Workspace, shards: Sequence[Shard], reader: Reader, name: str) -> Term:
-    for batch in (batch for shard in shards for batch in batches_of(workspace, reader, shard)):
-        vectors = Vectors.of(column_of(batch, name))
-        if len(widths := vectors.widths[vectors.widths > 0]):
-            width, stored = int(widths[0]), len(vectors.values) // len(widths) + 1
-            sparse = vectors.listed.any() and stored < _SPARSE_SHARE * width
-            return Term(vector=name, width=width, stored_values=stored if sparse else None)
+def vector_terms(executor: Executor, source: Source, options: FitOptions, names: list[str]) -> dict[str, Term]:
+    terms = {}
+    for name in names:
+        selection = Selection([name], options.data.filter, _GUESSED_BYTES, batch_rows=_VECTOR_PEEK_ROWS)
+        terms[name] = _peek(executor, source, selection, _first_vector_term, name)
+    return terms
+
+
+def _first_vector_term(batches: Iterator[Batch], name: str) -> Term:
+    for batch in batches:
+        if term := vector_term(name, Vectors.of(column_of(batch, name))):
+            return term
     raise InvalidInput(f"Column {name!r} has no values in any row. List it in data.exclude.")
 
 
-def has_values(executor: Executor, catalog: Catalog, name: str) -> bool:
-    shards = cut_shards(catalog, _GUESSED_BYTES, threads=1)
-    return bool(executor.assign(_has_values, [shards], Reader.of(catalog, [name], (), _GUESSED_BYTES), name)[0])
+def has_values(executor: Executor, source: Source, name: str) -> bool:
+    return _peek(executor, source, Selection([name], (), _GUESSED_BYTES), _has_values, name)
 
 
-def _has_values(workspace: Workspace, shards: Sequence[Shard], reader: Reader, name: str) -> bool:
-    batches = (batch for shard in shards for batch in batches_of(workspace, reader, shard))
+def _has_values(batches: Iterator[Batch], name: str) -> bool:
     return any(pc.is_null(column_of(batch, name), nan_is_null=True).false_count for batch in batches)
 
 
-def identifiers(executor: Executor, catalog: Catalog, options: FitOptions, names: list[str]) -> list[str]:
+def identifiers(executor: Executor, source: Source, options: FitOptions, names: list[str]) -> list[str]:
     """The text columns that are nearly all distinct. A first look clears most; the rest are counted in full."""
     if names:
-        (names,) = executor.assign(_suspects, *_first_look(catalog, options, names, _PEEK_ROWS), names)
+        first_rows = Selection(names, options.data.filter, _GUESSED_BYTES, batch_rows=_PEEK_ROWS)
+        names = _peek(executor, source, first_rows, _suspects, names)
     if not names:
         return []
-    reader = Reader.of(catalog, names, options.data.filter, _GUESSED_BYTES * len(names))
+    selection = Selection(names, options.data.filter, _GUESSED_BYTES * len(names))
     totals = [
         functools.reduce(operator.add, parts)
-        for parts in zip(*scan(executor, catalog, reader, _distinct, names), strict=True)
+        for parts in zip(*scan(executor, source, selection, _distinct, names), strict=True)
     ]
     return [
         name
         for name, total in zip(names, totals, strict=True)
-        if total.rows >= _IDENTIFIER_ROWS and total.count > _IDENTIFIER_SHARE * total.rows
+        if total.rows >= _IDENTIFIER_ROWS and total.count > _IDENTIFIER_FRACTION * total.rows
     ]
 
 
-def _suspects(workspace: Workspace, shards: Sequence[Shard], reader: Reader, names: list[str]) -> list[str]:
-    for batch in (batch for shard in shards for batch in batches_of(workspace, reader, shard)):
+def _suspects(batches: Iterator[Batch], names: list[str]) -> list[str]:
+    for batch in batches:
         counts = [Distinct.of(levels_of(batch, name)) for name in names]
-        return [name for name, seen in zip(names, counts, strict=True) if seen.count >= _SUSPECT_SHARE * seen.rows]
+        return [name for name, seen in zip(names, counts, strict=True) if seen.count >= _SUSPECT_FRACTION * seen.rows]
     return []
 
 
@@ -99,54 +106,49 @@ def _distinct(shards: ShardBatches, names: list[str]) -> list[Distinct]:
     return totals
 
 
-def with_edges_and_fills(
-    executor: Executor, catalog: Catalog, options: FitOptions, design: Design
-) -> tuple[Design, dict[str, float]]:
-    """Completes the design from the training rows. Also gives the deviation of each number in an interaction."""
-    binned = {name: count for name, count in options.data.bins.items() if isinstance(count, int)}
-    multiplied = list(dict.fromkeys(name for term in design.other_terms for name in term.numbers))
-    if not binned and not multiplied:
-        return design, {}
-    # Which rows are dropped depends on every column, so only then are all of them read.
-    terms = (
-        design.terms
-        if design.missing == "drop"
-        else tuple(Term((name,)) for name in dict.fromkeys([*binned, *multiplied]))
+def complete(executor: Executor, source: Source, options: FitOptions, design: Design) -> tuple[Design, Prescanned]:
+    """Gives the terms the quantiles and moments that they need from the training rows."""
+    quantiles = {name: count for term in design.decoded_terms for name, count in term.quantiles_needed.items()}
+    numbers = list(dict.fromkeys(name for term in design.decoded_terms for name in term.moments_needed))
+    if not quantiles and not numbers:
+        return design, Prescanned({}, {}, {})
+    trial = design  # which rows are dropped depends on every column
+    if design.missing != "drop":
+        trial = replace(design, terms=tuple(map(Number, dict.fromkeys([*quantiles, *numbers]))))
+    columns = trial.columns(validation=options.data.validation)
+    selection = Selection(columns, design.filter, trial.row_bytes, as_written=frozenset(quantiles))
+    parts = scan(executor, source, selection, _summarise, trial, options, list(quantiles), numbers)
+    histograms, weights, own_moments = zip(*parts, strict=True)
+    moments = functools.reduce(operator.add, own_moments)
+    for name, squares in zip(numbers, moments.squares, strict=True):
+        if not np.isfinite(squares):
+            raise too_large_to_square(name)
+    found = Prescanned(
+        edges={name: Histogram.merged([own[name] for own in histograms]).edges(n) for name, n in quantiles.items()},
+        means=dict(zip(numbers, moments.mean.tolist(), strict=True)),
+        deviations=dict(zip(numbers, np.sqrt(moments.squares / (np.sum(weights) or 1)).tolist(), strict=True)),
     )
-    trial = replace(design, terms=terms, fills=dict.fromkeys(multiplied, 0.0))
-    reader = Reader.of(catalog, trial.columns(validation=options.data.validation), design.filter, trial.row_bytes)
-    reader = replace(reader, as_written=frozenset(binned))
-    found = scan(executor, catalog, reader, _summarise, trial, options, list(binned), multiplied)
-    edges = {name: Histogram.merged([part[0][name] for part in found]).edges(count) for name, count in binned.items()}
-    totals = np.sum([part[1] for part in found])
-    moments = functools.reduce(operator.add, [part[2] for part in found])
-
-    def completed(factor: Factor) -> Factor:
-        return replace(factor, edges=edges[factor.column]) if factor.column in edges else factor
-
-    terms = tuple(replace(term, factors=tuple(map(completed, term.factors))) for term in design.terms)
-    deviations = dict(zip(multiplied, np.sqrt(moments.squares / (totals or 1)).tolist(), strict=True))
-    return replace(design, terms=terms, fills=dict(zip(multiplied, moments.mean.tolist(), strict=True))), deviations
+    return replace(design, terms=tuple(term.completed(found) for term in design.terms)), found
 
 
 def _summarise(
-    shards: ShardBatches, design: Design, options: FitOptions, binned: list[str], multiplied: list[str]
+    shards: ShardBatches, design: Design, options: FitOptions, binned: list[str], numbers: list[str]
 ) -> tuple[dict[str, Histogram], float, Moments]:
     histograms = {name: Merging(Histogram.merged, len) for name in binned}
     for merging in histograms.values():
         merging.add(Histogram.of(np.empty(0), np.empty(0)))
-    total, moments = 0.0, Moments(*np.zeros((3, len(multiplied))))
+    total, moments = 0.0, Moments(*np.zeros((3, len(numbers))))
     for batch in all_batches(shards):
         rows = DecodedBatch(batch, design)
-        for chosen in (
-            mask for mask, held_out in rows.split(options.data.validation, options.optimizer.seed) if not held_out
-        ):
+        for chosen, is_validation in rows.split(options.data.validation, options.optimizer.seed):
+            if is_validation:
+                continue
             weight = weights_or_ones(rows.weight, len(chosen))[chosen]
-            values = {name: doubles(column_of(rows.batch, name))[chosen] for name in (*binned, *multiplied)}
+            values = {name: doubles(column_of(rows.batch, name))[chosen] for name in (*binned, *numbers)}
             for name in binned:
                 histograms[name].add(Histogram.of(values[name], weight))
             total += weight.sum()
-            moments += Moments.of([values[name] for name in multiplied], weight)
+            moments += Moments.of([values[name] for name in numbers], weight)
     return {name: merging.result() for name, merging in histograms.items()}, total, moments
 
 

@@ -1,4 +1,4 @@
-"""From a batch to drafts: blocks that still lack what only all the rows together can tell."""
+"""Decodes a batch into raw blocks, which still lack what only all the rows together can tell."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from gddist.core.arrays import Floats, Ints, Mask, Reals
+from gddist.core.arrays import Floats, Mask
 from gddist.core.notices import Counts
+from gddist.design.batch_columns import BatchColumns, column_of, finite_or_missing, levels_of, refuse_any
 from gddist.design.block import NO_VALUES, Kinds
-from gddist.design.design import Design, Term
-from gddist.design.features import Features, column_of, finite_or_missing, levels_of, refuse_any
+from gddist.design.design import Design
+from gddist.design.features import Features, decode_features
 from gddist.design.levels import Levels, keys_of, uniform
 from gddist.options.sections import Validation
 from gddist.sources.batch import Batch
-from gddist.sources.numbers import Ragged, doubles
+from gddist.sources.numbers import doubles
 
 _LARGEST_TARGET = 1e100
 NO_EXPOSURE = -700.0  # stands for log 0: its exp is as good as 0, and sums stay finite
@@ -23,16 +24,10 @@ NO_EXPOSURE = -700.0  # stands for log 0: its exp is as good as 0, and sums stay
 
 @dataclass(frozen=True)
 class RawBlock:
-    """Missing numbers are still NaN, and levels and labels still have codes of their own."""
+    """Rows whose missing numbers are still NaN, and whose levels and labels still have codes of their own."""
 
-    singles: Reals
-    single_slots: Ints
-    doubles: Reals
-    double_slots: Ints
+    features: Features
     has_gaps: bool
-    levels: dict[Term, Levels]
-    multipliers: dict[Term, Floats]
-    sparse: dict[Term, Ragged]
     labels: Levels | None
     target: Floats
     weight: Floats
@@ -45,22 +40,29 @@ class RawBlock:
 
     @property
     def kinds(self) -> Kinds[bool]:
-        dense, indicators = (len(self.single_slots), len(self.double_slots)), [t for t in self.levels if t.indicators]
-        return Kinds(*map(bool, (*dense, indicators, self.multipliers or self.sparse)))
+        features = self.features
+        _, single_slots, _, double_slots = features.tiles.arrays
+        return Kinds(
+            singles=len(single_slots) > 0,
+            doubles=len(double_slots) > 0,
+            levels=bool(features.indicators),
+            sparse=bool(features.level_entries or features.index_entries),
+        )
 
 
 class DecodedBatch:
-    """A batch, decoded. With `labelled`, the rows that can teach nothing are left out of it, and counted."""
+    """A batch, decoded. With `labelled`, the rows with no target or no weight are left out of it, and counted."""
 
     def __init__(self, batch: Batch, design: Design, labelled: bool = True) -> None:
         self.counts: Counts = Counter()
         self._design = design
         self.read = len(batch.row_ids)
-        self.batch = batch = self._teaching(batch) if labelled else batch
+        self.batch = batch = self._labelled_rows(batch) if labelled else batch
         self.usable = np.ones(len(batch.row_ids), bool)
         if not len(self.usable):
             return
-        self.features = Features(batch, design)
+        self._columns = BatchColumns(batch)
+        self._features = decode_features(self._columns, design)
         self._labels = levels_of(batch, design.target) if labelled and design.needs_labels else None
         self._target = self._targets() if labelled and not self._labels else np.zeros(len(self.usable))
         self.weight = doubles(column_of(batch, design.weight)) if labelled and design.weight else NO_VALUES
@@ -68,7 +70,7 @@ class DecodedBatch:
         self._offset = self._offsets()
         self._handle_missing("dropped" if labelled else "not_predicted")
 
-    def _teaching(self, batch: Batch) -> Batch:
+    def _labelled_rows(self, batch: Batch) -> Batch:
         design, target = self._design, column_of(batch, self._design.target)
         if (nulls := pc.is_null(target, nan_is_null=True)).true_count:
             unlabelled = np.asarray(nulls)
@@ -106,7 +108,7 @@ class DecodedBatch:
             offset = doubles(column_of(self.batch, design.offset))
             missing = finite_or_missing(self.batch, design.offset, offset)
             if design.missing == "drop":
-                self.features.missing["dropped", design.offset] = missing
+                self._columns.missing["dropped", design.offset] = missing
             else:
                 refuse_any(
                     self.batch,
@@ -122,7 +124,7 @@ class DecodedBatch:
         return offset
 
     def _handle_missing(self, when_dropped: str) -> None:
-        found, policy = self.features.missing, self._design.missing
+        found, policy = self._columns.missing, self._design.missing
         if policy == "error" and found:
             (_, column), missing = min(found.items(), key=lambda item: item[1].argmax())
             refuse_any(self.batch, missing, column, _NO_MISSING)
@@ -131,7 +133,7 @@ class DecodedBatch:
                 self.usable &= ~missing
             self.counts[when_dropped if policy == "drop" else kind, column] = int(np.count_nonzero(missing))
 
-    def held_out(self, validation: Validation | None, seed: int) -> Mask:
+    def _validation_rows(self, validation: Validation | None, seed: int) -> Mask:
         if validation and validation.where:
             return self.batch.meets(validation.where)
         if validation and validation.fraction and validation.group:
@@ -142,31 +144,27 @@ class DecodedBatch:
         return np.zeros(len(self.usable), bool)
 
     def split(self, validation: Validation | None, seed: int) -> Iterator[tuple[Mask, bool]]:
-        """The training rows, then the validation rows, each with whether it is held out. Neither if it is empty."""
+        """Yields the training rows with False, then the validation rows with True. Neither if it is empty."""
         if self.usable.any():
-            held_out = self.held_out(validation, seed)
-            parts = ((self.usable & ~held_out, False), (self.usable & held_out, True))
+            in_validation = self._validation_rows(validation, seed)
+            parts = ((self.usable & ~in_validation, False), (self.usable & in_validation, True))
             yield from (part for part in parts if part[0].any())
 
     def raw_block(self, chosen: Mask) -> RawBlock:
-        rows, features = None if chosen.all() else np.flatnonzero(chosen), self.features
+        rows = None if chosen.all() else np.flatnonzero(chosen)
 
         def pick(values: Floats) -> Floats:
             return values if rows is None or not len(values) else values[rows]
 
+        exposure = self.exposure * self.weight if len(self.exposure) and len(self.weight) else self.exposure
         return RawBlock(
-            *(features.tiles if rows is None else features.tiles.take(rows)).arrays,
-            features.has_gaps and self._design.missing == "impute",
-            {term: levels if rows is None else levels.take(rows) for term, levels in features.levels.items()},
-            {term: pick(values) for term, values in features.multipliers.items()},
-            {term: ragged if rows is None else ragged.take(rows) for term, ragged in features.sparse.items()},
-            self._labels if rows is None or not self._labels else self._labels.take(rows),
-            pick(self._target),
-            pick(self.weight),
-            pick(self._offset),
-            float(
-                pick(self.exposure * self.weight if len(self.exposure) and len(self.weight) else self.exposure).sum()
-            ),
+            features=self._features if rows is None else self._features.take(rows),
+            has_gaps=self._columns.has_gaps and self._design.missing == "impute",
+            labels=self._labels if rows is None or not self._labels else self._labels.take(rows),
+            target=pick(self._target),
+            weight=pick(self.weight),
+            offset=pick(self._offset),
+            exposure=float(pick(exposure).sum()),
         )
 
 

@@ -1,4 +1,4 @@
-"""Which columns are features, and of what sort, from the job and the footers."""
+"""Which columns are features, and of what sort, from the job and the source's schema."""
 
 import fnmatch
 import glob
@@ -9,16 +9,17 @@ import pyarrow as pa
 
 from gddist.core.errors import InvalidInput
 from gddist.core.notices import Notice
-from gddist.design.design import Design, Factor, Term
+from gddist.design.design import Design
+from gddist.design.terms.factors import Binned, Factor, Hashed
+from gddist.design.terms.registry import term_of
+from gddist.design.terms.term import NUMERIC, SCALAR, Term
 from gddist.families.family import Family
 from gddist.options.sections import Data
-from gddist.sources.parquet.catalog import Catalog
-from gddist.sources.types import VECTORS, Kind, kind_of, plain
+from gddist.sources.schema import Schema
+from gddist.sources.types import Kind, kind_of, plain
 
 Typed = Callable[[str], tuple[pa.DataType, str]]  # a column's type, and where it was seen
 
-_NUMERIC = (Kind.NUMBER, Kind.TIME, Kind.EMPTY)
-_SCALAR = (*_NUMERIC, Kind.TEXT, Kind.BYTES)
 _PASSED_OVER = {
     Kind.TIME: "passed over, as a date or time. List it in data.features to use it as a number of days",
     Kind.BYTES: "passed over, as binary. List it in data.features to use it as a category",
@@ -28,14 +29,14 @@ _PASSED_OVER = {
 
 
 class Roles:
-    def __init__(self, data: Data, catalog: Catalog) -> None:
-        self._data, self._catalog = data, catalog
-        self._known = set(catalog.columns)
+    def __init__(self, data: Data, schema: Schema) -> None:
+        self._data, self._schema = data, schema
+        self._known = set(schema.columns)
         self.notices: list[Notice] = []
         for key in ("target", "weight", "offset", "exposure"):
-            catalog.require(filter(None, [getattr(data, key)]), f"data.{key}")
+            schema.require(filter(None, [getattr(data, key)]), f"data.{key}")
         for key, names in self._named_columns().items():
-            catalog.require(names, f"data.{key}")
+            schema.require(names, f"data.{key}")
         self._categorical = set(self._matching(data.categorical, "categorical"))
         self._shaped = {*self._categorical, *data.hash, *data.bins}
         self.features = self._choose_features()
@@ -61,32 +62,32 @@ class Roles:
         names = []
         for pattern in patterns:
             magic = pattern not in self._known and glob.has_magic(pattern)
-            matches = [name for name in self._catalog.columns if fnmatch.fnmatchcase(name, pattern)] if magic else []
+            matches = [name for name in self._schema.columns if fnmatch.fnmatchcase(name, pattern)] if magic else []
             if not matches and pattern not in self._known:
-                self._catalog.require([pattern], f"data.{key}")
+                self._schema.require([pattern], f"data.{key}")
             names += matches or [pattern]
         return list(dict.fromkeys(names))
 
     def _choose_features(self) -> list[str]:
-        data, catalog = self._data, self._catalog
+        data, schema = self._data, self._schema
         group = data.validation.group if data.validation else None
-        taken = {data.target, data.weight, data.offset, data.exposure, group} | catalog.incidental
+        taken = {data.target, data.weight, data.offset, data.exposure, group} | schema.incidental
         excluded = {data.target, *self._matching(data.exclude, "exclude")}
         self._listed = {*(data.features or ()), *data.categorical, *data.hash, *data.bins}
         features = []
-        for name in catalog.columns if data.features is None else self._matching(data.features, "features"):
+        for name in schema.columns if data.features is None else self._matching(data.features, "features"):
             if name in excluded or (name in taken and name not in self._listed):
                 continue
-            if catalog.is_encrypted(name) and name not in self._listed:
+            if schema.is_encrypted(name) and name not in self._listed:
                 self.notices.append(Notice.about("passed_over", name, "passed over, as encrypted"))
-            elif (kind := catalog.kind_of(name)) in _PASSED_OVER and name not in self._listed:
+            elif (kind := schema.kind_of(name)) in _PASSED_OVER and name not in self._listed:
                 self.notices.append(Notice.about("passed_over", name, _PASSED_OVER[kind]))
             else:
                 features.append(name)
         return features
 
     def of_kind(self, *kinds: Kind) -> list[str]:
-        return [name for name in self.features if self._catalog.kind_of(name) in kinds]
+        return [name for name in self.features if self._schema.kind_of(name) in kinds]
 
     def unlisted_text(self) -> list[str]:
         return [name for name in self.of_kind(Kind.TEXT) if name not in self._listed | self._shaped]
@@ -96,18 +97,18 @@ class Roles:
         text = "passed over, as text that is nearly all distinct. To use it, name it in data.hash or data.categorical"
         self.notices.append(Notice.about("passed_over", name, text))
 
-    def _factor(self, name: str) -> Factor | None:
-        """Quantile bins get their edges later."""
+    def _number_or_factor(self, name: str) -> str | Factor:
         data = self._data
         if name in data.bins:
-            return Factor(name, edges=edges if isinstance(edges := data.bins[name], tuple) else ())
-        categorical = self._catalog.kind_of(name) in (Kind.TEXT, Kind.BYTES) or self._catalog.is_dictionary(name)
-        return Factor(name, data.hash.get(name)) if categorical or name in self._shaped else None
+            bins = data.bins[name]
+            return Binned(name, quantiles=bins) if isinstance(bins, int) else Binned(name, edges=bins)
+        if name in data.hash:
+            return Hashed(name, data.hash[name])
+        is_text = self._schema.kind_of(name) in (Kind.TEXT, Kind.BYTES)
+        return Factor(name) if is_text or self._schema.is_dictionary(name) or name in self._categorical else name
 
     def _term(self, *names: str) -> Term:
-        factors = [self._factor(name) for name in names]
-        numbers = tuple(name for name, factor in zip(names, factors, strict=True) if factor is None)
-        return Term(numbers, tuple(dict.fromkeys(filter(None, factors))))
+        return term_of(*map(self._number_or_factor, names))
 
     def design(self, family: Family, vectors: dict[str, Term]) -> Design:
         data = self._data
@@ -120,35 +121,37 @@ class Roles:
         if not terms and data.features != ():
             raise InvalidInput("No column is left to be a feature. Check data.features and data.exclude.")
         positive = data.positive if data.positive is None or isinstance(data.positive, tuple) else ("==", data.positive)
-        roles = (data.weight, data.offset, data.exposure)
-        design = Design(tuple(dict.fromkeys(terms)), data.target, family, positive, *roles, data.missing, data.filter)
-        check_kinds(design, self._catalog.typed, labelled=True)
+        design = Design(
+            terms=tuple(dict.fromkeys(terms)),
+            target=data.target,
+            family=family,
+            positive=positive,
+            weight=data.weight,
+            offset=data.offset,
+            exposure=data.exposure,
+            missing=data.missing,
+            filter=data.filter,
+        )
+        check_kinds(design, self._schema.typed, labelled=True)
         if data.validation and data.validation.group:
-            _check_kind(self._catalog.typed, data.validation.group, _SCALAR, "a group is a single value")
+            _check_kind(self._schema.typed, data.validation.group, SCALAR, "a group is a single value")
         used = [*design.columns(), *(condition[0] for condition in data.filter)]
-        known = self._catalog.logical_types
+        known = self._schema.logical_types
         return replace(design, column_types={name: known[name] for name in used if name in known})
 
 
 def check_kinds(design: Design, typed: Typed, labelled: bool) -> None:
     for term in design.terms:
-        for name in term.numbers:
-            _check_kind(typed, name, _NUMERIC, "the model needs a number there. Convert it, or leave it out")
-        for factor in term.factors:
-            if factor.edges is None:
-                _check_kind(typed, factor.column, _SCALAR, "a category is a single value. Convert it, or leave it out")
-            else:
-                _check_kind(typed, factor.column, _NUMERIC, "bins need a number. Convert it, or leave it out")
-        if term.vector:
-            _check_kind(typed, term.vector, (*VECTORS, Kind.EMPTY), "the model needs a vector there")
+        for one in term.inputs:
+            _check_kind(typed, one.column, one.kinds, one.need)
     for role in ("offset", "exposure", *(["weight"] if labelled else [])):
         if name := getattr(design, role):
-            _check_kind(typed, name, _NUMERIC, f"data.{role} needs a number. Convert it")
+            _check_kind(typed, name, NUMERIC, f"data.{role} needs a number. Convert it")
     if labelled and design.family.has_labels:
-        _check_kind(typed, design.target, _SCALAR, "a label is a single value")
+        _check_kind(typed, design.target, SCALAR, "a label is a single value")
     elif labelled:
         mend = f"loss {design.family.name} needs a number as its target. For labels, use logistic or multinomial"
-        _check_kind(typed, design.target, _NUMERIC, mend)
+        _check_kind(typed, design.target, NUMERIC, mend)
 
 
 def _check_kind(typed: Typed, name: str, allowed: Sequence[Kind], need: str) -> None:

@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from gddist.core.arrays import TILE_ROWS, Floats, Ints, Keys, Reals
+from gddist.core.arrays import TILE_ROWS, Floats, Ints, Keys, Mask, Reals
 from gddist.core.simd import PARTIAL_SUMS
 from gddist.design.levels import Levels, keys_of
-from gddist.sources.kernels.columns import add_moments, tally_levels
+from gddist.sources.kernels.columns import add_level_stats, add_moments
 from gddist.sources.tiles import Columns, Tiles
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ _LEAST_PENDING = 1 << 18
 
 @dataclass(frozen=True)
 class Moments:
-    """Per column, over the values that aren't missing."""
+    """Each column's weight, mean and sum of squares, over the values that aren't missing."""
 
     weight: Floats
     mean: Floats
@@ -31,7 +31,7 @@ class Moments:
 
     @classmethod
     def of_tiles(cls, singles: Reals, doubles: Reals, weight: Floats) -> "Moments":
-        """The single columns', then the double columns'."""
+        """The moments of the single columns, then of the double columns."""
         padded = np.zeros((len(singles), TILE_ROWS))
         padded.ravel()[: len(weight)] = weight
         total, linear, square, origin = np.hstack([_sums(tiles, len(weight), padded) for tiles in (singles, doubles)])
@@ -46,9 +46,9 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.weight + other.weight
-        share, step = other.weight / np.where(weight > 0, weight, 1), other.mean - self.mean
-        squares = self.squares + other.squares + (step * self.weight) * (step * share)
-        return Moments(weight, self.mean + step * share, squares)
+        fraction, step = other.weight / np.where(weight > 0, weight, 1), other.mean - self.mean
+        squares = self.squares + other.squares + (step * self.weight) * (step * fraction)
+        return Moments(weight, self.mean + step * fraction, squares)
 
 
 def _sums(tiles: Reals, rows: int, weight: Floats) -> Floats:
@@ -59,8 +59,8 @@ def _sums(tiles: Reals, rows: int, weight: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class LevelTally:
-    """Per level, with the least and greatest target, which are equal if the level has one outcome."""
+class LevelStats:
+    """Each level's rows, weight, and least and greatest target, which are equal if it has one outcome."""
 
     keys: Keys
     labels: tuple[pa.Array, ...]
@@ -73,15 +73,15 @@ class LevelTally:
         return len(self.keys)
 
     @classmethod
-    def of(cls, levels: Levels, weight: Floats, target: Floats) -> "LevelTally":
-        tallies = np.tile([0, 0, np.inf, -np.inf], (len(levels.labels[0]), 1))
-        tally_levels(levels.codes.astype(np.uint32), weight, target, tallies)
-        used = np.flatnonzero(tallies[:, 0])
+    def of(cls, levels: Levels, weight: Floats, target: Floats) -> "LevelStats":
+        stats = np.tile([0, 0, np.inf, -np.inf], (len(levels.labels[0]), 1))
+        add_level_stats(levels.codes.astype(np.uint32), weight, target, stats)
+        used = np.flatnonzero(stats[:, 0])
         labels = tuple(texts.take(used) for texts in levels.labels)
-        return cls(keys_of(labels), labels, *tallies[used].T)
+        return cls(keys_of(labels), labels, *stats[used].T)
 
     @classmethod
-    def merged(cls, parts: Sequence["LevelTally"]) -> "LevelTally":
+    def merged(cls, parts: Sequence["LevelStats"]) -> "LevelStats":
         def joined(name: str) -> Floats:
             return np.concatenate([getattr(part, name) for part in parts])
 
@@ -92,9 +92,15 @@ class LevelTally:
         rows, weight = (np.bincount(codes, joined(name)).astype(np.float64) for name in ("rows", "weight"))
         return cls(keys, labels, rows, weight, *_extremes(codes, len(keys), joined("least"), joined("greatest")))
 
-    def take(self, order: Ints) -> "LevelTally":
+    def most_frequent(self) -> Mask:
+        """Marks the level with the most weight: the first, among ties."""
+        marked = np.zeros(len(self), bool)
+        marked[np.argmax(self.weight >= self.weight.max() * (1 - 1e-12))] = True
+        return marked
+
+    def take(self, order: Ints) -> "LevelStats":
         numbers = (values[order] for values in (self.rows, self.weight, self.least, self.greatest))
-        return LevelTally(self.keys[order], tuple(texts.take(order) for texts in self.labels), *numbers)
+        return LevelStats(self.keys[order], tuple(texts.take(order) for texts in self.labels), *numbers)
 
 
 def _extremes(codes: Ints, count: int, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
@@ -168,7 +174,7 @@ class Distinct:
 
 
 class Merging(Generic[T]):
-    """Collects tallies, and merges only when they have doubled, so that the work stays linear."""
+    """Collects summaries, and merges only when they have doubled, so that the work stays linear."""
 
     def __init__(self, merge: Callable[[Sequence[T]], T], size: Callable[[T], int]) -> None:
         self._merge, self._size = merge, size

@@ -1,83 +1,90 @@
-"""From the survey of the training rows to the encoding, and the facts about each slot that training needs."""
+"""Turns the training rows' sums into the encoding, and the facts about each slot that training needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gddist.core.arrays import Floats, Ints, Mask
+from gddist.core.arrays import Floats, Mask
 from gddist.core.errors import InvalidInput
 from gddist.design.block import INTERCEPT
 from gddist.design.column_stats import ColumnStats, label_outcomes
-from gddist.design.design import Design, Factor, Term
+from gddist.design.design import Design
 from gddist.design.encoding import Encoding, LabelType
-from gddist.design.levels import Vocabulary, bin_labels
-from gddist.design.sketches import LevelTally
+from gddist.design.levels import Vocabulary, natural_sort_keys
+from gddist.design.sketches import LevelStats
+from gddist.design.terms.learned import Prescanned, SlotStatistics, TrainingSums, too_large_to_square
+from gddist.design.terms.term import LevelTerm, SparseTerm, Term
 from gddist.sources.types import Kind, kind_of
-
-_NUMBER = r"^-?\d+(\.\d+)?(e[+-]?\d+)?$"
-_LOST_TO_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """The arrays are by slot."""
+    """Facts about the training rows. The arrays are by slot, but for `mean_target`."""
 
+    rows: Floats  # how many rows have the feature: all of them, for a dense column
     means: Floats  # of numeric columns; 0 elsewhere
     deviations: Floats  # what standardising divides by; 1 for indicators and constant columns
     mean_squares: Floats  # about `means` for dense columns, about 0 for the others
     constant: Mask
-    reference: Mask  # held at 0 by an unpenalised model with an intercept
+    reference: Mask  # fixed at 0 by an unpenalised model with an intercept
     sole_outcomes: Floats  # the one target value or class that a level's rows all have, or NaN
-    mean_target: Floats  # the constant model's prediction; for multinomial, each class's share
+    mean_target: Floats  # the constant model's prediction; for multinomial, each class's proportion
 
 
 def summarise(
-    design: Design, survey: ColumnStats, target_type: pa.DataType, number_deviations: dict[str, float]
+    design: Design, training: ColumnStats, target_type: pa.DataType, prescanned: Prescanned
 ) -> tuple[Encoding, Statistics]:
-    tallies = {term: _in_order(survey.tally(term), term.factors) for term in design.terms if term.factors}
+    levels: dict[Term, LevelStats] = {}
+    for term in design.decoded_terms:
+        if isinstance(term, LevelTerm):
+            found = training.level_stats(term)
+            levels[term] = _in_order(found, term.sort_keys(found.labels))
     label_type, labels = _label_type(target_type), None
     if design.needs_labels:
-        labels = _in_order(survey.tally(None), [Factor(design.target)], numeric=label_type != "text")
-    vocabularies = {term: Vocabulary(tally.labels) for term, tally in tallies.items()}
+        found = training.level_stats(None)
+        labels = _in_order(found, list(found.labels) if label_type == "text" else natural_sort_keys(found.labels[0]))
     encoding = Encoding(
-        design, survey.moments.mean, vocabularies, Vocabulary(labels.labels) if labels else None, label_type
+        design,
+        means=training.moments.mean,
+        vocabularies={term: Vocabulary(found.labels) for term, found in levels.items()},
+        labels=Vocabulary(labels.labels) if labels else None,
+        label_type=label_type,
+    )
+    sums = TrainingSums(training.weight, levels, training.sparse_sums, design.plain_numbers, prescanned)
+    parts = [  # in the order of the slots
+        SlotStatistics(rows=training.rows, mean_squares=np.ones(1)),  # the intercept
+        _dense_statistics(design, training),
+        *(term.statistics(sums) for term in design.decoded_terms if isinstance(term, SparseTerm)),
+        SlotStatistics(rows=0, mean_squares=np.zeros(1)),  # the unseen levels
+    ]
+
+    def joined(values: Callable[[SlotStatistics], Any]) -> Any:
+        return np.concatenate([np.broadcast_to(values(part), len(part.mean_squares)) for part in parts])
+
+    return encoding, Statistics(
+        rows=joined(lambda part: part.rows).astype(np.float64),
+        means=joined(lambda part: part.means),
+        deviations=joined(lambda part: part.deviations),
+        mean_squares=joined(lambda part: part.mean_squares),
+        constant=joined(lambda part: part.constant),
+        reference=joined(lambda part: part.reference),
+        sole_outcomes=_as_classes(joined(lambda part: part.sole_outcomes), labels),
+        mean_target=_mean_target(design, training, labels),
     )
 
-    means, variances, mean_squares = np.zeros((3, encoding.slots))
-    deviations, outcomes = np.ones(encoding.slots), np.full(encoding.slots, np.nan)
-    constant, reference = np.zeros((2, encoding.slots), bool)
-    dense = slice(design.dense_slots)
-    means[dense], variances[dense] = survey.moments.mean, survey.moments.squares / survey.weight
-    mean_squares[dense], mean_squares[INTERCEPT] = variances[dense], 1.0
-    for term, span in encoding.spans.items():
-        if term in survey.sparse_sums:
-            means[span], mean_squares[span] = survey.sparse_sums[term] / survey.weight
-            spread = mean_squares[span] - means[span] ** 2
-            variances[span] = np.where(spread <= _LOST_TO_ROUNDING * mean_squares[span], 0, spread)
-        if not term.factors:
-            if not np.isfinite(variances[span]).all():
-                raise InvalidInput(
-                    f"Column {term.name!r} has values too large to square. Rescale it, or set them to null."
-                )
-            constant[span] = variances[span] == 0
-            deviations[span] = np.sqrt(np.where(constant[span], 1, variances[span]))
-            continue
-        tally = tallies[term]
-        mean_squares[span] = tally.weight / survey.weight
-        reference[span] = _reference_levels(term, tallies, design)
-        if term.numbers:
-            deviation = number_deviations[term.numbers[0]]
-            deviations[span] = deviation or 1.0
-            mean_squares[span] *= deviation**2 + design.fills[term.numbers[0]] ** 2
-        else:
-            constant[span] = len(tally) == 1
-            outcomes[span] = np.where(tally.least == tally.greatest, _classes(tally.least, labels), np.nan)
-    statistics = Statistics(
-        means, deviations, mean_squares, constant, reference, outcomes, _mean_target(design, survey, labels)
-    )
-    return encoding, statistics
+
+def _dense_statistics(design: Design, training: ColumnStats) -> SlotStatistics:
+    """The statistics of all the dense terms at once, since there may be thousands."""
+    variances = training.moments.squares / training.weight
+    if not (finite := np.isfinite(variances)).all():
+        raise too_large_to_square(next(t.name for t, span in design.dense_spans.items() if not finite[span].all()))
+    features = slice(INTERCEPT + 1, None)
+    means, variances = training.moments.mean[features], variances[features]
+    return SlotStatistics.of_numbers(training.rows, means, variances, mean_squares=variances)
 
 
 def _label_type(type_: pa.DataType) -> LabelType:
@@ -86,43 +93,22 @@ def _label_type(type_: pa.DataType) -> LabelType:
     return "boolean" if pa.types.is_boolean(type_) else "integer" if pa.types.is_integer(type_) else "float"
 
 
-def _in_order(tally: LevelTally, factors: tuple[Factor, ...] | list[Factor], numeric: bool = True) -> LevelTally:
-    """Bins from low to high, numbers by value, text by code point, and null last."""
-    keys = []
-    for factor, texts in zip(factors, tally.labels, strict=True):
-        if factor.edges is not None:
-            keys.append(pc.index_in(texts, pa.array(bin_labels(factor.edges), texts.type)))
-        elif numeric and pc.all(pc.match_substring_regex(texts, _NUMBER)).as_py():
-            keys.append(texts.cast(pa.float64()))
-        keys.append(texts)
+def _in_order(levels: LevelStats, keys: list[pa.Array]) -> LevelStats:
+    """Sorts the levels by the keys, with null last."""
     table = pa.table(keys, [f"key{n}" for n in range(len(keys))])
-    return tally.take(np.asarray(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])))
+    return levels.take(np.asarray(pc.sort_indices(table, [(name, "ascending") for name in table.column_names])))
 
 
-def _reference_levels(term: Term, tallies: dict[Term, LevelTally], design: Design) -> Mask:
-    tally = tallies[term]
-    held = np.zeros(len(tally), bool)
-    mains = [tallies.get(Term(factors=(factor,))) for factor in term.factors]
-    if len(mains) == 2 and all(mains):  # the columns' own coefficients cover each cell at a reference level
-        for texts, main in zip(tally.labels, filter(None, mains), strict=True):
-            held |= np.asarray(pc.is_in(texts, main.labels[0].slice(_most_frequent(main), 1)))
-    elif not term.numbers or term.numbers[0] in design.plain_numbers:
-        held[_most_frequent(tally)] = True
-    return held
+def _as_classes(outcomes: Floats, labels: LevelStats | None) -> Floats:
+    """Replaces the numbers that stood for labels with the labels' places in order. NaN stays."""
+    if labels:
+        known, present = label_outcomes(labels.keys), ~np.isnan(outcomes)
+        order = np.argsort(known)
+        outcomes[present] = order[np.searchsorted(known, outcomes[present], sorter=order)]
+    return outcomes
 
 
-def _most_frequent(tally: LevelTally) -> int:
-    return int(np.argmax(tally.weight >= tally.weight.max() * (1 - 1e-12)))  # the first, among ties
-
-
-def _classes(outcomes: Floats, labels: LevelTally | None) -> Floats | Ints:
-    if not labels:
-        return outcomes
-    order = np.argsort(known := label_outcomes(labels.keys))
-    return order[np.searchsorted(known, outcomes, sorter=order)]
-
-
-def _mean_target(design: Design, survey: ColumnStats, labels: LevelTally | None) -> Floats:
+def _mean_target(design: Design, training: ColumnStats, labels: LevelStats | None) -> Floats:
     target, link = design.target, design.family.link
     if labels:
         if len(labels) == 1:
@@ -130,10 +116,10 @@ def _mean_target(design: Design, survey: ColumnStats, labels: LevelTally | None)
             raise InvalidInput(
                 f"Column {target!r} is {label!r} in every training row. Loss {design.family.name} needs two labels."
             )
-        shares = labels.weight / survey.weight
-        return shares if link.has_classes else shares[1:]
-    total, divisor = survey.mean_ratio
-    if not np.isfinite(survey.mean_ratio).all() or not divisor:
+        proportions = labels.weight / training.weight
+        return proportions if link.has_classes else proportions[1:]
+    total, divisor = training.mean_ratio
+    if not np.isfinite(training.mean_ratio).all() or not divisor:
         raise InvalidInput(
             f"data.offset {design.offset!r} is too large for a log link. Is it an exposure? Use data.exposure."
         )

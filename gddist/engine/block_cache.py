@@ -1,4 +1,4 @@
-"""A worker's rows: loaded once, kept up to its memory budget, and read again beyond it."""
+"""A worker's rows: loaded once, cached up to its memory budget, and read again beyond it."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,142 +13,129 @@ import pyarrow as pa
 from gddist.core.arrays import Ints, Mask
 from gddist.design.block import Block, Kinds, weights_or_ones
 from gddist.design.column_stats import ColumnStats
-from gddist.design.design import Design
 from gddist.design.encoding import Encoding
 from gddist.design.raw_block import DecodedBatch, RawBlock
-from gddist.engine.lane_assignment import LaneAssignment
+from gddist.engine.block_reader import BlockReader, Part
 from gddist.engine.scratch import Scratch
+from gddist.engine.worker_lanes import WorkerLanes
 from gddist.execution.balancing import balance
 from gddist.execution.executor import sets_up
 from gddist.execution.workspace import Workspace
-from gddist.options.sections import Validation
 from gddist.sources.decoding_budget import most_in_use
-from gddist.sources.parquet.footers import KeptFooters
-from gddist.sources.parquet.reader import Reader
-from gddist.sources.parquet.shards import Shard
-from gddist.sources.scan import batches_of, read_ahead
+from gddist.sources.scan import read_ahead
+from gddist.sources.source import Shard
 
 Result = TypeVar("Result")
-HeldBlock = tuple[Block, bool]  # with whether its rows are validation rows
+TaggedBlock = tuple[Block, bool]  # with whether its rows are validation rows
+ByThread = Sequence[Sequence[Iterable[TaggedBlock]]]
 
-_BUDGET_SHARE = 0.85
+_BUDGET_FRACTION = 0.85
 _KERNEL_BYTES = 150 << 20  # what compiled code may yet need
 _ONE_THREAD_BYTES = 1 << 19  # below this, waking a thread takes longer than the work
 
 
-class Part(NamedTuple):
-    """Some of a batch's rows, which become one block."""
+class LoadStats(NamedTuple):
+    training: ColumnStats
+    validation: ColumnStats
 
-    rows: Mask
-    held_out: bool
-    lanes: Ints | None  # of each tile, for sgd
-
-
-@dataclass(frozen=True)
-class Source:
-    """How to get training and validation rows from a catalog's shards."""
-
-    reader: Reader
-    design: Design
-    validation: Validation | None
-    seed: int
-    all_held_out: bool = False
-    deal: LaneAssignment | None = None
-
-    def parts(self, workspace: Workspace, shard: Shard) -> Iterator[tuple[DecodedBatch, list[Part]]]:
-        for batch in batches_of(workspace, self.reader, shard):
-            rows, parts = DecodedBatch(batch, self.design), []
-            for mask, held_out in rows.split(self.validation, self.seed):
-                own, lanes = self.deal.cut(shard, int(batch.row_ids[0]), mask) if self.deal else (mask, None)
-                parts += [Part(own, held_out or self.all_held_out, lanes)] if own.any() else []
-            yield rows, parts
+    def absorb(self, other: "LoadStats") -> None:
+        self.training.absorb(other.training)
+        self.validation.absorb(other.validation)
 
 
 @dataclass
-class _HeldShard:
+class _LoadedShard:
     workspace: Workspace
-    source: Source
+    reader: BlockReader
     shard: Shard
     raw_blocks: list[tuple[RawBlock, bool]] | None = field(default_factory=list)  # None: it is over the budget
     sample: list[tuple[RawBlock, bool]] = field(default_factory=list)
     lanes: list[Ints] = field(default_factory=list)  # of each training block, for sgd
-    blocks: list[HeldBlock] | None = None
+    blocks: list[TaggedBlock] | None = None  # None: they are read again at each pass
     scratch: Scratch | None = None  # where the blocks are, if not in memory
 
-    def __iter__(self) -> Iterator[HeldBlock]:
+    def __iter__(self) -> Iterator[TaggedBlock]:
         if self.blocks is None:
             encoding = self.workspace.kept(BlockCache).encoding
-            for rows, parts in self.source.parts(self.workspace, self.shard):
-                yield from ((encoding.finish(rows.raw_block(part.rows)), part.held_out) for part in parts)
-        for held in self.blocks or ():
-            yield held
+            for rows, parts in self.reader.parts(self.workspace, self.shard):
+                yield from ((encoding.finish(rows.raw_block(part.rows)), part.is_validation) for part in parts)
+            return
+        for block in self.blocks:
+            yield block
             if self.scratch:
                 self.scratch.release()
 
-    def add(
-        self, rows: DecodedBatch, parts: list[Part], surveys: tuple[ColumnStats, ColumnStats], stride: int, keep: bool
-    ) -> None:
-        if not self.source.deal or self.source.deal.tells_of(self.shard):
-            surveys[0].counts += rows.counts
-            surveys[0].matched += rows.read
+    def add(self, rows: DecodedBatch, parts: list[Part], stats: LoadStats, stride: int, keep: bool) -> None:
+        if self.reader.reports(self.shard):
+            stats.training.counts += rows.counts
+            stats.training.matched += rows.read
         if not keep:
             self.raw_blocks = None
-        for mask, held_out, lanes in parts:
-            surveys[held_out].add(raw := rows.raw_block(mask))
+        for mask, is_validation, lanes in parts:
+            raw = rows.raw_block(mask)
             with suppress(IndexError):
                 self.workspace.kept(BlockCache).awaiting_rows.pop()(raw.kinds)
-            if stride and not held_out and (sampled := mask & _every(stride, rows)).any():
-                self.sample.append((rows.raw_block(sampled), False))
-            if lanes is not None and not held_out:
-                self.lanes.append(lanes)
             if self.raw_blocks is not None:
-                self.raw_blocks.append((raw, held_out))
+                self.raw_blocks.append((raw, is_validation))
+            if is_validation:
+                stats.validation.add(raw)
+                continue
+            stats.training.add(raw)
+            if stride and (sampled := mask & _every(stride, rows)).any():
+                self.sample.append((rows.raw_block(sampled), False))
+            if lanes is not None:
+                self.lanes.append(lanes)
 
 
 class BlockCache:
     encoding: Encoding
 
     def __init__(self) -> None:
-        self.loaded: list[list[_HeldShard]] = []  # as the threads read them
-        self.hands: dict[bool, Sequence[Sequence[Iterable[HeldBlock]]]] = {}  # by whether they hold the sample
-        self.remote = False  # whether passes wait on a network
-        self.dealt: list[tuple[Block, Ints]] = []  # for sgd: the training blocks in order, with their tiles' lanes
-        self.scratches: list[Scratch] = []
         self.awaiting_rows: list[Callable[[Kinds[bool]], None]] = []  # each is told once what the rows are like
+        self.clear()
 
-    def release(self) -> None:
-        for scratch in self.scratches:
-            scratch.release()
+    def clear(self) -> None:
+        self.loaded: list[list[_LoadedShard]] = []  # by the thread that read them
+        self.blocks: ByThread = []
+        self.sample: ByThread = []
+        self.is_remote = False  # whether passes wait on a network
+        self.scratches: list[Scratch] = []
+        self.lane_blocks: list[tuple[Block, Ints]] = []  # for sgd: the training blocks in order, and their tiles' lanes
+        self.lanes: WorkerLanes | None = None
 
 
 @sets_up
-def load(
-    workspace: Workspace, share: tuple[Sequence[Shard], Source], sample_stride: int
-) -> tuple[ColumnStats, ColumnStats]:
-    """Surveys the training and the validation rows. Every `sample_stride`th row also joins the sample, if not 0."""
-    (shards, source), loaded = share, workspace.kept(BlockCache).loaded
-    hands = balance([_HeldShard(workspace, source, shard) for shard in shards], _rows_of, workspace.threads)
-    working = _KERNEL_BYTES + most_in_use(workspace, max(map(source.reader.working_bytes, shards), default=0))
-    process, budget = psutil.Process(), workspace.memory * _BUDGET_SHARE - working
+def clear(workspace: Workspace) -> None:
+    """Drops the loaded rows and sgd's lanes, so that other rows can be loaded."""
+    workspace.kept(BlockCache).clear()
+    pa.default_memory_pool().release_unused()
 
-    def load_hand(hand: Iterator[_HeldShard]) -> tuple[ColumnStats, ColumnStats]:
-        surveys = ColumnStats(source.design), ColumnStats(source.design)
-        batches = ((held, *batch) for held in hand for batch in source.parts(workspace, held.shard))
-        for held, rows, parts in read_ahead(batches) if source.reader.remote else batches:
+
+@sets_up
+def load(workspace: Workspace, task: tuple[Sequence[Shard], BlockReader], sample_stride: int) -> LoadStats:
+    """Reads the shards, and caches those that fit. Every `sample_stride`th row also joins the sample, if not 0."""
+    (shards, reader), cache = task, workspace.kept(BlockCache)
+    by_thread = balance([_LoadedShard(workspace, reader, shard) for shard in shards], _rows_of, workspace.threads)
+    working = _KERNEL_BYTES + most_in_use(workspace, max(map(reader.batch_reader.working_bytes, shards), default=0))
+    process, budget = psutil.Process(), workspace.memory * _BUDGET_FRACTION - working
+
+    def load_shards(own: Iterator[_LoadedShard]) -> LoadStats:
+        stats = LoadStats(ColumnStats(reader.design), ColumnStats(reader.design))
+        batches = ((loaded, *batch) for loaded in own for batch in reader.parts(workspace, loaded.shard))
+        for loaded, rows, parts in read_ahead(batches) if reader.batch_reader.is_remote else batches:
             # Going by the whole process, which other jobs may be filling too.
-            held.add(rows, parts, surveys, sample_stride, keep=process.memory_info().rss < budget)
-        return surveys
+            loaded.add(rows, parts, stats, sample_stride, keep=process.memory_info().rss < budget)
+        return stats
 
-    training, validation = ColumnStats(source.design), ColumnStats(source.design)
-    for trained, held_out in workspace.map_threads(load_hand, hands):
-        training.absorb(trained)
-        validation.absorb(held_out)
-    loaded[:] = [[*earlier, *hand] for earlier, hand in itertools.zip_longest(loaded, hands, fillvalue=())]
-    return training, validation
+    total = LoadStats(ColumnStats(reader.design), ColumnStats(reader.design))
+    for stats in workspace.map_threads(load_shards, by_thread):
+        total.absorb(stats)
+    cache.loaded = [[*earlier, *own] for earlier, own in itertools.zip_longest(cache.loaded, by_thread, fillvalue=())]
+    return total
 
 
-def _rows_of(held: _HeldShard) -> int:
-    return held.shard.rows
+def _rows_of(loaded: _LoadedShard) -> int:
+    return loaded.shard.rows
 
 
 def _every(stride: int, rows: DecodedBatch) -> Mask:
@@ -158,62 +145,66 @@ def _every(stride: int, rows: DecodedBatch) -> Mask:
 
 
 @sets_up
-def finish(workspace: Workspace, encoding: Encoding) -> tuple[int, int, float]:
-    """Readies the blocks. Returns how many rows are beyond the budget, and the sample's rows and weight."""
-    holding = workspace.kept(BlockCache)
-    holding.encoding, hands = encoding, holding.loaded
+def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> tuple[int, int, float]:
+    """Encodes the raw blocks. Returns how many rows are beyond the budget, and the sample's rows and weight."""
+    cache = workspace.kept(BlockCache)
+    cache.encoding = encoding
 
-    def finished(raw_blocks: list[tuple[RawBlock, bool]]) -> list[HeldBlock]:
-        blocks = [(encoding.finish(raw), held_out) for raw, held_out in raw_blocks]
+    def finished(raw_blocks: list[tuple[RawBlock, bool]]) -> list[TaggedBlock]:
+        blocks = [(encoding.finish(raw), is_validation) for raw, is_validation in raw_blocks]
         raw_blocks.clear()
         return blocks
 
-    def finish_hand(hand: Iterator[_HeldShard]) -> list[HeldBlock]:
+    def finish_shards(own: Iterator[_LoadedShard]) -> list[TaggedBlock]:
         sample, for_disk = [], []
-        for held in hand:
-            sample += finished(held.sample)
-            if held.raw_blocks is not None:
-                held.blocks = finished(held.raw_blocks)
-            elif held.source.deal:
-                for_disk.append(held)
+        for loaded in own:
+            sample += finished(loaded.sample)
+            if loaded.raw_blocks is not None:
+                loaded.blocks = finished(loaded.raw_blocks)
+            elif loaded.reader.assignment:
+                for_disk.append(loaded)
         if for_disk:
-            holding.scratches.append(scratch := Scratch(workspace.scratch_folder, for_disk))
-            for held, blocks in zip(for_disk, scratch.groups, strict=True):
-                held.blocks, held.scratch = blocks, scratch
+            cache.scratches.append(scratch := Scratch(workspace.scratch_folder, for_disk))
+            for loaded, blocks in zip(for_disk, scratch.groups, strict=True):
+                loaded.blocks, loaded.scratch = blocks, scratch
         return sample
 
-    sample = list(itertools.chain(*workspace.map_threads(finish_hand, hands)))
-    shards = sorted(itertools.chain(*hands), key=lambda held: held.shard.number)
-    for held in (held for held in shards if held.lanes):
-        training = (block for block, held_out in held.blocks or () if not held_out)
-        holding.dealt += zip(training, held.lanes, strict=True)
-    beyond = [held for held in shards if held.raw_blocks is None]
-    # Hands of shards add up the same whichever fit in memory. Dealing single blocks can be more even.
-    by_block = [] if beyond or _is_even(workspace, hands) else _dealt(workspace, list(itertools.chain(*shards)))
-    holding.hands = {False: by_block or hands, True: _dealt(workspace, sample)}
-    holding.remote = any(held.blocks is None and held.source.reader.remote for held in shards)
-    if all(held.blocks is not None for held in shards):
-        workspace.kept(KeptFooters).by_url.clear()
+    sample = list(itertools.chain(*workspace.map_threads(finish_shards, cache.loaded)))
+    shards = sorted(itertools.chain(*cache.loaded), key=lambda loaded: loaded.shard.number)
+    for loaded in shards:
+        if loaded.lanes:
+            training = (block for block, is_validation in loaded.blocks or () if not is_validation)
+            cache.lane_blocks += zip(training, loaded.lanes, strict=True)
+    beyond = [loaded for loaded in shards if loaded.raw_blocks is None]
+    # Whole shards add up the same whichever fit in memory. Balancing single blocks can be more even.
+    by_block = [] if beyond or _is_even(workspace, cache.loaded) else _balanced(workspace, [*itertools.chain(*shards)])
+    cache.blocks, cache.sample = by_block or cache.loaded, _balanced(workspace, sample)
+    cache.is_remote = any(loaded.blocks is None and loaded.reader.batch_reader.is_remote for loaded in shards)
+    if is_last_load and all(loaded.blocks is not None for loaded in shards):
+        for loaded in shards:
+            loaded.reader.batch_reader.release(workspace)
         pa.default_memory_pool().release_unused()
+    streamed_rows = sum(loaded.shard.rows for loaded in beyond if loaded.reader.reports(loaded.shard))
     sample_weight = sum(float(weights_or_ones(block.weight, block.rows).sum()) for block, _ in sample)
-    told = [held for held in beyond if not held.source.deal or held.source.deal.tells_of(held.shard)]
-    return sum(map(_rows_of, told)), sum(block.rows for block, _ in sample), sample_weight
+    return streamed_rows, sum(block.rows for block, _ in sample), sample_weight
 
 
-def _is_even(workspace: Workspace, hands: list[list[_HeldShard]]) -> bool:
-    sizes = [sum(block.nbytes for block, _ in itertools.chain(*hand)) for hand in hands]
+def _is_even(workspace: Workspace, by_thread: list[list[_LoadedShard]]) -> bool:
+    sizes = [sum(block.nbytes for block, _ in itertools.chain(*own)) for own in by_thread]
     return len(sizes) == workspace.threads and _ONE_THREAD_BYTES < max(sizes) <= 1.05 * min(sizes)
 
 
-def _dealt(workspace: Workspace, blocks: list[HeldBlock]) -> list[list[list[HeldBlock]]]:
+def _balanced(workspace: Workspace, blocks: list[TaggedBlock]) -> ByThread:
     threads = workspace.threads if sum(block.nbytes for block, _ in blocks) > _ONE_THREAD_BYTES else 1
-    return [[hand] for hand in balance(blocks, lambda held: held[0].nbytes, threads)]
+    return [[own] for own in balance(blocks, lambda tagged: tagged[0].nbytes, threads)]
 
 
 def over_blocks(
-    workspace: Workspace, work: Callable[[Iterator[HeldBlock]], Result], sample: bool = False
+    workspace: Workspace, work: Callable[[Iterator[TaggedBlock]], Result], sample: bool = False
 ) -> list[Result]:
-    """Each thread's `work` on its blocks, kept or streamed."""
-    holding = workspace.kept(BlockCache)
-    hands: list[Iterator[HeldBlock]] = [itertools.chain(*hand) for hand in holding.hands[sample]]
-    return workspace.map_threads(work, list(map(read_ahead, hands)) if holding.remote and not sample else hands)
+    """Runs `work` on each thread's blocks, cached or streamed, or on its blocks of the sample."""
+    cache = workspace.kept(BlockCache)
+    blocks: list[Iterator[TaggedBlock]] = [itertools.chain(*own) for own in (cache.sample if sample else cache.blocks)]
+    if cache.is_remote and not sample:
+        blocks = list(map(read_ahead, blocks))
+    return workspace.map_threads(work, blocks)

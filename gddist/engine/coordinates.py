@@ -11,7 +11,7 @@ from gddist.options.sections import Model
 
 
 class Coordinates:
-    """θ is (free slots, classes), flattened."""
+    """Converts between θ, which is (free slots, classes) flattened, and coefficients by slot."""
 
     def __init__(self, dataset: Dataset, model: Model, free: Mask | None = None, classes: int | None = None) -> None:
         encoding, statistics = dataset.encoding, dataset.statistics
@@ -31,7 +31,7 @@ class Coordinates:
         self.intercepts = self.classes * int(free[INTERCEPT])
         self.scales = statistics.deviations[self.free]
         self.theta_squares = self.spread(self.mean_squares / statistics.deviations**2)
-        self._level_spans = [span for term, span in encoding.spans.items() if term.indicators and self.intercepts]
+        self._level_spans = [span for term, span in encoding.spans.items() if term.is_indicators and self.intercepts]
         self._level_runs = [self._positions(span) for span in self._level_spans if free[span].all()]
 
     def _positions(self, span: slice) -> slice:
@@ -42,13 +42,13 @@ class Coordinates:
         return np.repeat(by_slot[self.free], self.classes)
 
     def beta(self, theta: Floats) -> Floats:
-        """(slots, classes), for the kernels."""
+        """The coefficients as (slots, classes), for the kernels' centred columns."""
         beta = np.zeros((self.slots, self.classes))
         beta[self.free] = theta.reshape(-1, self.classes) / self.scales[:, None]
         return beta
 
     def raw(self, theta: Floats) -> Floats:
-        """(slots, classes), in the data's own units."""
+        """The coefficients as (slots, classes), in the data's own units."""
         raw = self.beta(theta)
         raw[INTERCEPT] -= self.centres @ raw[: len(self.centres)]
         return raw

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gddist.core.arrays import Floats
-from gddist.engine.block_cache import HeldBlock, over_blocks
+from gddist.engine.block_cache import TaggedBlock, over_blocks
 from gddist.execution.executor import added
 from gddist.execution.workspace import Workspace
 from gddist.families.kernels.rowwise import loss_address
@@ -19,12 +19,12 @@ def first_order(workspace: Workspace, linear: Linear, widths: Floats, sample: bo
     family, centres, beta = linear
     address, outputs = loss_address(family), beta.shape[1]
 
-    def add_up(blocks: Iterator[HeldBlock]) -> Floats:
+    def add_up(blocks: Iterator[TaggedBlock]) -> Floats:
         sums = np.zeros(beta.size + 2 * TOTALS * len(widths))
         gradient, training, validation = unpacked(sums, outputs, len(widths))
         scratch = thread_scratch.of((outputs, outputs // len(widths), len(centres)))
-        for block, held_out in blocks:
-            totals, wanted = (validation, SKIPPED) if held_out else (training, gradient)
+        for block, is_validation in blocks:
+            totals, wanted = (validation, SKIPPED) if is_validation else (training, gradient)
             products = product_addresses(block.kinds)
             add_pass(block, products, centres, beta, address, family.setting, widths, *scratch, totals, wanted, SKIPPED)
         return sums

@@ -9,7 +9,7 @@ import numpy as np
 
 from gddist.core.arrays import Floats, Ints
 from gddist.design.block import Block, weights_or_ones
-from gddist.engine.block_cache import HeldBlock, over_blocks
+from gddist.engine.block_cache import TaggedBlock, over_blocks
 from gddist.engine.kernels.second_order import add_sparse_products, add_squares, gather_dense
 from gddist.execution.executor import added
 from gddist.execution.workspace import Workspace
@@ -60,10 +60,10 @@ class HessianPass:
 def second_order(workspace: Workspace, task: HessianPass) -> Floats | None:
     slots, classes = task.linear.beta.shape
 
-    def add_up(blocks: Iterator[HeldBlock]) -> Floats:
+    def add_up(blocks: Iterator[TaggedBlock]) -> Floats:
         sums = np.zeros((classes * task.size) ** 2 + classes * slots * task.diagonal)
         (halves, diagonal), pending = task.unpacked(sums), []
-        for block in (block for block, held_out in blocks if not held_out):
+        for block in (block for block, is_validation in blocks if not is_validation):
             for chunk in _chunks(task, block, halves, diagonal):
                 pending.append(chunk)
                 if 2 * sum(len(dense) for dense, _, _ in pending) >= task.chunk_rows:
@@ -122,9 +122,10 @@ def _gathered(task: HessianPass, block: Block, rows: Ints, own: Floats, outer: F
     """Adds the products that have a level in them, and leaves the dense ones."""
     dense = np.empty((len(rows), len(task.linear.centres)))
     gather_dense(block, task.linear.centres, rows, dense)
-    for a, b in itertools.product(range(len(own)), repeat=2) if task.size > dense.shape[1] else ():
-        weights = own[a] if a == b or outer is None else task.sign * outer[a] * outer[b]
-        add_sparse_products(block, rows, dense, np.ascontiguousarray(weights), task.places, halves[a, b])
+    if task.size > dense.shape[1]:
+        for a, b in itertools.product(range(len(own)), repeat=2):
+            weights = own[a] if a == b or outer is None else task.sign * outer[a] * outer[b]
+            add_sparse_products(block, rows, dense, np.ascontiguousarray(weights), task.places, halves[a, b])
     return dense, own.T, own.T[:, :0] if outer is None else outer.T
 
 
@@ -132,8 +133,8 @@ def _add_dense(task: HessianPass, chunks: list[_Chunk], halves: Floats) -> None:
     dense, own, outer = chunks[0] if len(chunks) == 1 else map(np.concatenate, zip(*chunks, strict=True))
     classes, count = own.shape[1], dense.shape[1]
     if classes > 1:
-        spread = (outer[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
-        products = (spread.T @ spread).reshape(classes, count, classes, count).transpose(0, 2, 1, 3)
+        by_class = (outer[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
+        products = (by_class.T @ by_class).reshape(classes, count, classes, count).transpose(0, 2, 1, 3)
         products[np.diag_indices(classes)] = 0
         halves[:, :, :count, :count] += task.sign / 2 * products
     for c in range(classes):

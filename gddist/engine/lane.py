@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from gddist.core.arrays import TILE_ROWS, Floats, Ints
-from gddist.engine.block_cache import BlockCache
+from gddist.design.block import Block
 from gddist.options.sections import Optimizer
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -21,7 +22,7 @@ class Lane:
         self._pass: tuple[int, Ints, Ints] | None = None
 
     def _ordered(self, pass_number: int) -> tuple[Ints, Ints]:
-        """Golden-ratio strides spread any stretch of runs evenly over the lane, more evenly than chance would."""
+        """A pass's runs, and where each ends. Golden-ratio strides cover the lane more evenly than chance would."""
         if not self._pass or self._pass[0] != pass_number:
             runs, count = self._runs, len(self._runs)
             if self._optimizer.shuffle:
@@ -32,7 +33,7 @@ class Lane:
         return self._pass[1:]
 
     def round_runs(self, number: int) -> Ints:
-        """Whole batches, but for the last of a pass."""
+        """The runs of one round: whole batches, but for the last of a pass."""
         pass_number, turn = divmod(number, self._rounds)
         runs, ends = self._ordered(pass_number)
         batch = self._optimizer.batch_size
@@ -47,18 +48,20 @@ class Lane:
         return chosen
 
 
-def lanes_of(holding: BlockCache, optimizer: Optimizer, rounds: int, label_shares: Floats | None) -> list[Lane]:
+def lanes_of(
+    blocks: Iterable[tuple[Block, Ints]], optimizer: Optimizer, rounds: int, class_proportions: Floats | None
+) -> list[Lane]:
+    """Gathers each lane's tiles from the blocks, which come with their tiles' lanes."""
     by_lane: dict[int, list[tuple[Ints, Floats]]] = defaultdict(list)
-    for number, (block, lanes) in enumerate(holding.dealt):
+    for number, (block, lanes) in enumerate(blocks):
         bounds = np.minimum(np.arange(len(lanes) + 1) * TILE_ROWS, block.rows)
         entries = np.diff(bounds) * block.codes.shape[1]
         entries += np.diff(block.sparse_starts[bounds]) if len(block.sparse_starts) else 0
         tiles = np.stack([np.full(len(lanes), number), bounds[:-1], np.diff(bounds), entries], axis=1).astype(np.int32)
-        outcome = block.target if label_shares is None else (label_shares**-0.5)[block.target.astype(int)]
+        outcome = block.target if class_proportions is None else (class_proportions**-0.5)[block.target.astype(int)]
         sums = np.stack([np.add.reduceat(values, bounds[:-1]) for values in (outcome, outcome**2)], axis=1)
         for lane in np.unique(lanes).tolist():
             by_lane[lane].append((tiles[lanes == lane], sums[lanes == lane]))
-        holding.release()
     found = []
     for lane in sorted(by_lane):
         tiles, sums = map(np.concatenate, zip(*by_lane.pop(lane), strict=True))
@@ -67,8 +70,10 @@ def lanes_of(holding: BlockCache, optimizer: Optimizer, rounds: int, label_share
 
 
 def _unclumped(tiles: Ints, sums: Floats) -> Ints:
-    """Sorting packs a rare outcome into a few tiles, which would reach a few rounds all at once. So each tile is cut
-    into as many runs as its mean outcome is variances from the lane's. That at most doubles their number."""
+    """Cuts each tile into as many runs as its mean outcome is variances from the lane's, at most doubling their number.
+
+    Sorting packs a rare outcome into a few tiles, which would otherwise reach a few rounds all at once.
+    """
     rows = tiles[:, _ROWS]
     mean, square = sums.sum(axis=0) / rows.sum()
     variance = max(square - mean**2, 1e-12 * square, 1e-300)

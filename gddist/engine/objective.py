@@ -1,4 +1,4 @@
-"""The mean loss over a executor's rows, as a function of θ."""
+"""The mean loss over an executor's rows, as a function of θ."""
 
 import math
 import sys
@@ -112,9 +112,8 @@ class MeanLoss:
 
     def _size_up(self, rough: bool) -> tuple[int, float]:
         """How many rows a sampled Hessian takes, and its cost in passes. Counts stand in for times, so runs repeat."""
-        classes, terms = self._coordinates.classes, self._rows.dataset.encoding.design.terms
+        classes, entries = self._coordinates.classes, self._rows.dataset.encoding.design.sparse_entries
         dense, size = len(self._coordinates.centres), len(self._head) * classes
-        entries: int = sum(term.stored_values or 1 for term in terms if not term.dense)
         affordable = min(_SKETCH_ROWS, int(_SKETCH_PRODUCTS / (dense * classes) ** 2))
         rows = max(affordable, _ROWS_PER_COEFFICIENT * size) // (4 if rough else 1)
         rows = self._count if self._count <= 2 * rows else rows

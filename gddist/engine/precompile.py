@@ -14,7 +14,7 @@ from gddist.sources.tiles import Tiles
 
 
 def compile_ahead(workspace: Workspace, family: Family) -> None:
-    """Numba compiles one thing at a time, so this waits until the load has the kernels that it needs itself."""
+    """Starts compiling once the first rows are in. Numba does one thing at a time, and the load's kernels go first."""
 
     def start(kinds: Kinds[bool]) -> None:
         threading.Thread(target=_use_kernels, args=[family, kinds], name="gddist-compile").start()
@@ -25,8 +25,14 @@ def compile_ahead(workspace: Workspace, family: Family) -> None:
 def _use_kernels(family: Family, kinds: Kinds[bool]) -> None:
     product_addresses(kinds)
     slots, target = np.empty(0, np.uint32), np.ones(1)
-    dense = Tiles.of(1, []).arrays
     block = Block(
-        *dense, np.empty((1, 0), np.uint32), np.empty(0, np.int64), slots, NO_VALUES, target, *[NO_VALUES] * 2
+        *Tiles.of(1, []).arrays,
+        codes=np.empty((1, 0), np.uint32),
+        sparse_starts=np.empty(0, np.int64),
+        sparse_slots=slots,
+        sparse_values=NO_VALUES,
+        target=target,
+        weight=NO_VALUES,
+        offset=NO_VALUES,
     )
     row_terms(family, target, Linear(family, np.zeros(1), np.zeros((2, 2))).predictors(block))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gddist.core.arrays import Floats
-from gddist.engine.block_cache import HeldBlock, over_blocks
+from gddist.engine.block_cache import TaggedBlock, over_blocks
 from gddist.execution.executor import added
 from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear
@@ -21,10 +21,10 @@ class HeldScores:
 
 
 def held_scores(workspace: Workspace, linear: Linear, constant: Floats) -> HeldScores | None:
-    def score(blocks: Iterator[HeldBlock]) -> HeldScores:
+    def score(blocks: Iterator[TaggedBlock]) -> HeldScores:
         scores = HeldScores(scores_for(linear.family, constant), scores_for(linear.family, constant))
-        for block, held_out in blocks:
-            (scores.validation if held_out else scores.training).add(block, linear)
+        for block, is_validation in blocks:
+            (scores.validation if is_validation else scores.training).add(block, linear)
         return scores
 
     return added(over_blocks(workspace, score))

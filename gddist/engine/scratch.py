@@ -15,14 +15,14 @@ _WRITE_BYTES = 1 << 18
 
 
 class Scratch:
-    """The file has no name, so it goes when the job does, however that ends."""
+    """Groups of blocks, mapped from a temporary file. It has no name, so it goes however the job ends."""
 
     def __init__(self, folder: str, groups: Sequence[Iterable[tuple[Block, bool]]]) -> None:
         layouts = []
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
                 file.write(bytes(_ALIGNMENT))
-                for number, (block, held_out) in ((n, held) for n, group in enumerate(groups) for held in group):
+                for number, (block, is_validation) in ((n, one) for n, group in enumerate(groups) for one in group):
                     layout = []
                     for part in block:
                         layout.append((part.shape, part.dtype, file.tell()))
@@ -31,7 +31,7 @@ class Scratch:
                             content[n : n + _WRITE_BYTES].data for n in range(0, len(content), _WRITE_BYTES)
                         )
                         file.write(bytes(-part.nbytes % _ALIGNMENT))
-                    layouts.append((number, layout, held_out))
+                    layouts.append((number, layout, is_validation))
                 file.flush()
                 self._map = mmap.mmap(file.fileno(), 0)
         except OSError as error:
@@ -40,11 +40,11 @@ class Scratch:
                 "Set DASK_TEMPORARY_DIRECTORY to a larger disk, or raise cluster.memory."
             ) from None
         self.groups: list[list[tuple[Block, bool]]] = [[] for _ in groups]
-        for number, layout, held_out in layouts:
+        for number, layout, is_validation in layouts:
             block = Block(*(np.ndarray(shape, dtype, self._map, start) for shape, dtype, start in layout))
-            self.groups[number].append((block, held_out))
+            self.groups[number].append((block, is_validation))
 
     def release(self) -> None:
-        """Pages that have been read count as the process's memory until they are given back."""
+        """Gives back the pages that have been read, which count as the process's memory until then."""
         if hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)

@@ -1,5 +1,6 @@
 """Coefficients that the data can't determine: constant and aliased columns, and levels with one outcome."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from gddist.core.messages import listing, plural
 from gddist.core.notices import Notice
 from gddist.core.shared_settings import one_blas_thread
 from gddist.design.block import INTERCEPT
+from gddist.design.encoding import Encoding
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.loading import Dataset
 from gddist.engine.objective import MeanLoss, TrainingData
@@ -17,14 +19,15 @@ from gddist.families.squared import Squared
 from gddist.optim.factored import cholesky
 from gddist.options.sections import Model
 
-_ALIASED = 1e-12  # the share of a column's variance that the others leave unexplained
-_CLEAR = 1e-10  # no such share is below the least eigenvalue
+_ALIASED = 1e-12  # the fraction of a column's variance that the others leave unexplained
+_CLEAR = 1e-10  # no such fraction is below the least eigenvalue
 _INVOLVED = 1e-3
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
 class Structure:
-    """By slot."""
+    """What the data leaves undetermined, by slot."""
 
     aliased: Mask
     unbounded: Floats  # ±1 where a level's one outcome pulls its coefficient towards ±infinity, else 0
@@ -47,13 +50,15 @@ def _aliased(rows: TrainingData, model: Model) -> Mask:
     # Columns that are independent on some rows are independent on all, so most data is cleared by a sample.
     gram = MeanLoss(rows, coordinates, Squared(), bool(dataset.sample_rows), rough=True).hessian(point)
     dependencies = _null_space(gram.matrix)
-    if dependencies.size and (dataset.sample_rows or not gram.exact):
+    if not dependencies.size:
+        return aliased
+    if dataset.sample_rows or not gram.exact:
         dependencies = _null_space(MeanLoss(rows, coordinates, Squared()).hessian(point, exact=True).matrix)
     job_order = np.zeros(len(aliased))
     for rank, span in enumerate(dataset.encoding.spans.values(), 1):
         job_order[span] = rank
     # Of each dependent set, the column that comes last in the job is the one given up.
-    for position in np.argsort(job_order[coordinates.free], kind="stable")[::-1] if dependencies.size else ():
+    for position in np.argsort(job_order[coordinates.free], kind="stable")[::-1]:
         if (size := np.linalg.norm(involvement := dependencies[position])) > _INVOLVED:
             aliased[coordinates.free[position]] = True
             dependencies -= np.outer(dependencies @ (involvement / size), involvement / size)
@@ -61,7 +66,7 @@ def _aliased(rows: TrainingData, model: Model) -> Mask:
 
 
 def _null_space(gram: Floats) -> Floats:
-    """Orthonormal columns, by pivoted Cholesky."""
+    """An orthonormal basis of the null space, by pivoted Cholesky."""
     scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     unit = gram / scale / scale[:, None]
     if cholesky(unit - _CLEAR * np.eye(len(unit))) is not None:
@@ -76,25 +81,31 @@ def _null_space(gram: Floats) -> Floats:
     return np.linalg.qr(basis).Q if basis.size else basis
 
 
-def structure_notices(dataset: Dataset, model: Model, structure: Structure, held: bool) -> list[Notice]:
-    """`held`: whether the method keeps aliased coefficients at 0."""
-    penalised = model.penalised
-    findings = {
-        "constant": (dataset.statistics.constant, "constant" + (", so held at 0" if model.intercept else "")),
-        "aliased": (structure.aliased, "a combination of other columns (aliased)" + (", so held at 0" if held else "")),
-        "one_outcome": (
-            structure.unbounded != 0,
-            "only one outcome"
-            + ("" if penalised else ", so no finite coefficient is best; a small model.l2 gives one"),
-        ),
-    }
-    encoding, notices = dataset.encoding, []
-    for kind, (found, text) in findings.items():
-        for term, span in encoding.spans.items() if found[INTERCEPT + 1 :].any() else ():
-            if len(places := np.flatnonzero(found[span])):
-                names = listing(encoding.term_names(term, places[:8])) + (" and more" if len(places) > 8 else "")
-                parts = f" ({plural(len(places), 'level' if term.factors else 'element')}: {names})"
-                notices.append(
-                    Notice.about(kind, term.name, text + (parts if term.factors or term.vector else ""), len(places))
-                )
-    return notices
+def structure_notices(dataset: Dataset, model: Model, structure: Structure, fixes_aliased: bool) -> list[Notice]:
+    """A notice for each term with undetermined coefficients. `fixes_aliased`: whether the method keeps those at 0."""
+    constant, aliased, one_outcome = "constant", "a combination of other columns (aliased)", "only one outcome"
+    if model.intercept:
+        constant += ", so held at 0"
+    if fixes_aliased:
+        aliased += ", so held at 0"
+    if not model.penalised:
+        one_outcome += ", so no finite coefficient is best; a small model.l2 gives one"
+    return [
+        *_notices(dataset.encoding, "constant", dataset.statistics.constant, constant),
+        *_notices(dataset.encoding, "aliased", structure.aliased, aliased),
+        *_notices(dataset.encoding, "one_outcome", structure.unbounded != 0, one_outcome),
+    ]
+
+
+def _notices(encoding: Encoding, kind: str, found: Mask, text: str) -> Iterator[Notice]:
+    if not found[INTERCEPT + 1 :].any():
+        return
+    for term, span in encoding.spans.items():
+        if not len(places := np.flatnonzero(found[span])):
+            continue
+        parts = ""
+        if term.part_noun:
+            names = listing(encoding.term_names(term, places[:_MOST_NAMED]))
+            more = " and more" if len(places) > _MOST_NAMED else ""
+            parts = f" ({plural(len(places), term.part_noun)}: {names}{more})"
+        yield Notice.about(kind, term.name, text + parts, len(places))

@@ -1,39 +1,34 @@
-"""What a job's footers tell: its files, and the roles of their columns."""
+"""Opens the files that a job names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from gddist.design.roles import Roles
 from gddist.execution.executor import Executor
 from gddist.options.sections import FitOptions
-from gddist.sources.parquet.catalog import Catalog, file_identities, open_catalog
+from gddist.sources.parquet.discovery import file_identities, open_parquet
+from gddist.sources.source import Sources
 from gddist.sources.types import LogicalType
 
 
-@dataclass(frozen=True)
-class Outline:
-    catalog: Catalog
-    validation_catalog: Catalog | None
-    roles: Roles
+def open_sources(
+    executor: Executor, options: FitOptions, partition_types: Mapping[str, LogicalType] | None = None
+) -> Sources:
+    """Opens the training and validation files, and refuses a job that names a column which they lack.
 
-    @property
-    def versions(self) -> dict[str, str]:
-        catalogs = filter(None, (self.catalog, self.validation_catalog))
-        return {footer.file.url: footer.file.version for catalog in catalogs for footer in catalog.footers}
-
-
-def outline(executor: Executor, job: FitOptions, partition_types: Mapping[str, LogicalType] | None = None) -> Outline:
-    """`partition_types` are those of an earlier attempt at the run."""
-    data, held_out = job.data, None
+    `partition_types` are those of an earlier attempt at the run.
+    """
+    data = options.data
     numbers = [*data.bins, data.weight, data.offset, data.exposure]
-    if not job.model.family.has_labels:
+    if not options.model.family.has_labels:
         numbers.append(data.target)
     wanted = {name: LogicalType.NUMBER for name in numbers if name} | dict(partition_types or {})
-    held_out_paths = data.validation.path if data.validation else ()
-    set_aside = file_identities(executor, held_out_paths, "data.validation") if held_out_paths else frozenset()
-    catalog = open_catalog(executor, data.path, "data.path", data.filter, set_aside, wanted)
-    if held_out_paths:
-        held_out = open_catalog(
-            executor, held_out_paths, "data.validation", data.filter, partition_types=catalog.logical_types
+    validation_paths = data.validation.path if data.validation else ()
+    set_aside = file_identities(executor, validation_paths, "data.validation") if validation_paths else frozenset()
+    training = open_parquet(executor, data.path, "data.path", data.filter, other_than=set_aside, partition_types=wanted)
+    validation = None
+    if validation_paths:
+        validation = open_parquet(
+            executor, validation_paths, "data.validation", data.filter, partition_types=training.schema.logical_types
         )
-    return Outline(catalog, held_out, Roles(data, catalog))
+    Roles(data, training.schema)  # it checks the names
+    return Sources(training, validation)

@@ -18,7 +18,7 @@ def _inert(texts: pa.Array) -> pa.Array:
 
 
 def coefficients_csv(model: FittedModel, notes: dict[str, Mask]) -> bytes:
-    """`notes` marks slots; where two mark the same one, the later wins."""
+    """The file's content. `notes` marks slots; where two mark the same one, the later wins."""
     encoding = model.encoding
     slots, labels = np.array([INTERCEPT, *encoding.names.values()]), encoding.class_names()
     rows = np.repeat(np.arange(len(slots)), len(labels))

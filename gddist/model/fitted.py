@@ -17,6 +17,8 @@ from gddist.design.block import INTERCEPT
 from gddist.design.compatibility import check_like_training
 from gddist.design.encoding import Encoding
 from gddist.design.raw_block import DecodedBatch
+from gddist.model.encoding_json import encoding_from_json, encoding_to_json
+from gddist.model.format_1 import upgraded_encoding
 from gddist.model.linear import Linear
 from gddist.sources.batch import Batch, batch_rows
 
@@ -77,11 +79,12 @@ class FittedModel:
                 "standard_error_kind": self.errors.kind,
                 "dispersion": self.errors.dispersion,
             }
-        return saved | {"constant_predictor": self.constant.tolist(), "encoding": self.encoding.to_json()}
+        return saved | {"constant_predictor": self.constant.tolist(), "encoding": encoding_to_json(self.encoding)}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "FittedModel":
-        encoding = Encoding.from_json(saved["encoding"])
+        stored = upgraded_encoding(saved["encoding"]) if saved["format"] == 1 else saved["encoding"]
+        encoding = encoding_from_json(stored)
         labels = encoding.class_names()
 
         def table(intercept: Any, by_name: dict[str, Any]) -> Floats:
@@ -108,7 +111,7 @@ class FittedModel:
         return pa.schema({"prediction": self.encoding.label_values().type} | probabilities)
 
     def predictions(self, batch: Batch, counts: Counts) -> pa.Table:
-        """A row for each of the batch's; null where `missing: drop` drops it."""
+        """Predicts each of the batch's rows, with null where `missing: drop` drops it."""
         rows = DecodedBatch(batch, self.encoding.design, labelled=False)
         counts += rows.counts
         eta = self.linear.predictors(self.encoding.finish(rows.raw_block(np.ones_like(rows.usable)), counts))

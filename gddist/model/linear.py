@@ -35,7 +35,7 @@ class Linear(NamedTuple):
     beta: Floats  # (slots, candidates × classes)
 
     def predictors(self, block: Block) -> Floats:
-        """(classes, rows), for a single candidate."""
+        """The linear predictors as (classes, rows), for a single candidate."""
         classes = self.beta.shape[1]
         eta, scratch = np.empty((classes, block.rows)), thread_scratch.of((classes, classes, len(self.centres)))
         products = product_addresses(block.kinds)

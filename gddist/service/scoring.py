@@ -26,8 +26,8 @@ from gddist.options.sections import Cluster
 from gddist.options.values import Filter
 from gddist.service.predictions_folder import check_output, staged, write_part
 from gddist.sources.batch import Batch
-from gddist.sources.parquet.catalog import Catalog, open_catalog
-from gddist.sources.parquet.reader import Reader
+from gddist.sources.parquet.discovery import open_parquet
+from gddist.sources.parquet.source import ParquetSource
 from gddist.sources.scan import ShardBatches, all_batches, scan
 
 
@@ -38,37 +38,37 @@ def _opened(
     cluster: Cluster,
     conditions: Filter,
     labelled: bool,
-) -> Iterator[tuple[Executor, Catalog]]:
+) -> Iterator[tuple[Executor, ParquetSource]]:
     design = model.encoding.design
     with one_blas_thread(), connect(cluster) as executor:
-        catalog = open_catalog(executor, paths, "DATA", conditions, partition_types=design.column_types)
-        catalog.require(
+        source = open_parquet(executor, paths, "DATA", conditions, partition_types=design.column_types)
+        source.schema.require(
             [*design.columns(labelled), *(condition[0] for condition in conditions)], "The model needs a column"
         )
-        has_any = functools.partial(has_values, executor, catalog)
-        check_like_training(design, model.encoding.vocabularies, catalog.typed, has_any, labelled)
-        yield executor, catalog
+        has_any = functools.partial(has_values, executor, source)
+        check_like_training(design, model.encoding.vocabularies, source.schema.typed, has_any, labelled)
+        yield executor, source
 
 
-def _notices(catalog: Catalog, counts: Sequence[Counts]) -> list[dict[str, Any]]:
-    return [asdict(notice) for notice in catalog.notices + notices.counted(sum(counts, Counts()))]
+def _notices(source: ParquetSource, counts: Sequence[Counts]) -> list[dict[str, Any]]:
+    return [asdict(notice) for notice in [*source.notices, *notices.counted(sum(counts, Counts()))]]
 
 
 def evaluate(
     model: FittedModel, paths: Sequence[str], cluster: Cluster, conditions: Filter | None = None
 ) -> dict[str, Any]:
-    """Under the job's own filter, unless `conditions` are given."""
+    """Measures the model on the files: under the job's own filter, unless `conditions` are given."""
     design = model.encoding.design
     conditions = design.filter if conditions is None else conditions
-    with _opened(model, paths, cluster, conditions, labelled=True) as (executor, catalog):
-        reader = Reader.of_model(catalog, design, design.other_columns(), conditions)
-        parts = scan(executor, catalog, reader, _score, model)
+    with _opened(model, paths, cluster, conditions, labelled=True) as (executor, source):
+        selection = design.selection(design.other_columns(), conditions)
+        parts = scan(executor, source, selection, _score, model)
     if not any(scores.sums for scores, *_ in parts):
         hint = f" The filter is {[list(c) for c in conditions]}; --filter '[]' turns it off." if conditions else ""
         raise InvalidInput(f"There are no labelled rows to evaluate in {listing(paths)}.{hint}")
     scores, exposures, counts = zip(*parts, strict=True)
     metrics = functools.reduce(Scores.absorb, scores).metrics(sum(exposures))
-    return {**metrics, "notices": _notices(catalog, counts)}
+    return {**metrics, "notices": _notices(source, counts)}
 
 
 def _score(shards: ShardBatches, model: FittedModel) -> tuple[Scores, float, Counts]:
@@ -96,26 +96,26 @@ def predict(
     if clashes := set(keep) & set(model.output_schema().names):
         raise InvalidInput(f"--keep {min(clashes)}: the predictions have a column of that name. Rename it in the data.")
     check_output(output, overwrite)
-    with _opened(model, paths, cluster, (), labelled=False) as (executor, catalog):
-        if any(_holds(output, footer.file.url) for footer in catalog.footers):
+    with _opened(model, paths, cluster, (), labelled=False) as (executor, source):
+        if any(_contains(output, footer.file.url) for footer in source.footers):
             raise InvalidInput(f"--output {output} holds the input. Choose another folder.")
-        catalog.require(keep, "--keep")
-        reader = Reader.of_model(catalog, design, [*keep, *design.other_columns(labelled=False)], ())
-        schema = pa.schema([*((name, reader.types[name]) for name in keep), *model.output_schema()])
+        source.schema.require(keep, "--keep")
+        selection = design.selection([*keep, *design.other_columns(labelled=False)], ())
+        schema = pa.schema([*((name, source.schema.type_of(name)) for name in keep), *model.output_schema()])
         with staged(output, overwrite) as folder:
-            counts = scan(executor, catalog, reader, _write_predictions, model, schema, keep, folder)
-            if not catalog.rows:
+            counts = scan(executor, source, selection, _write_predictions, model, schema, keep, folder)
+            if not source.rows:
                 write_part(folder, 0, schema, iter(()))
     return {
         "output": output,
-        "rows": catalog.rows,
+        "rows": source.rows,
         "columns": schema.names,
         "positive": model.encoding.positive_label,
-        "notices": _notices(catalog, counts),
+        "notices": _notices(source, counts),
     }
 
 
-def _holds(folder: str, url: str) -> bool:
+def _contains(folder: str, url: str) -> bool:
     if not is_url(folder) and not is_url(url):
         folder, url = os.path.realpath(folder), os.path.realpath(url)
     return url.startswith(f"{folder}/")

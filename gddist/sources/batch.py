@@ -1,6 +1,6 @@
-"""Some rows as they come from the files."""
+"""Some rows as they come from a source."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,25 +9,28 @@ import pyarrow as pa
 from gddist.core.arrays import TILE_ROWS, Ints, Mask
 from gddist.options.values import Condition
 from gddist.sources import filters
-from gddist.sources.parquet.shards import Piece
 from gddist.sources.tiles import Tiles
 
-_BLOCK_BYTES = 8 << 20
-_WIDE_ROWS, _WIDE_BYTES, _MOST_ROWS = 1 << 12, 32 << 20, 1 << 17
+_BLOCK_BYTES, _MOST_ROWS = 8 << 20, 1 << 17
+_WIDE_ROWS, _WIDE_BYTES = 1 << 12, 32 << 20
 
 
 def batch_rows(row_bytes: int, tiled: bool = False) -> int:
-    """Each column of a batch has its overhead, so wide rows get larger batches. Tiles need not fit in a cache."""
+    """The rows in a batch. Wide rows get more bytes, as each column has its overhead; tiles need not fit a cache."""
     rows = _WIDE_BYTES // row_bytes
     rows = rows if tiled else max(_BLOCK_BYTES // row_bytes, min(_WIDE_ROWS, rows))
     return min(max(rows // TILE_ROWS, 1) * TILE_ROWS, _MOST_ROWS)
 
 
+def _numbered(row_id: int) -> str:
+    return f"row {row_id + 1:,}"
+
+
 @dataclass(frozen=True)
 class Batch:
     table: pa.Table
-    row_ids: Ints
-    pieces: Sequence[Piece] = ()
+    row_ids: Ints  # each row's position in the whole source, before any filter
+    locate: Callable[[int], str] = _numbered  # says where the row with an id is
     tiles: Tiles | None = None  # the plain numbers, if they went straight there. The table may then lack them
     partitions: Collection[str] = ()  # the columns that folders name
 
@@ -42,8 +45,4 @@ class Batch:
 
     def place(self, row: int) -> str:
         """Where a row came from, for a message."""
-        row_id = int(self.row_ids[row])
-        for piece in self.pieces:
-            if piece.start <= row_id - piece.row_id < piece.stop:
-                return f"row {piece.file_row + row_id - piece.row_id + 1:,} of {piece.file.url}"
-        return f"row {row_id + 1:,}"
+        return self.locate(int(self.row_ids[row]))

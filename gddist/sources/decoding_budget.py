@@ -6,33 +6,33 @@ from contextlib import contextmanager
 
 from gddist.execution.workspace import Workspace
 
-_SHARE = 0.4  # of the memory limit
+_FRACTION = 0.4  # of the memory limit
 _POLL_SECONDS = 0.1
 
-# The limit is the whole process's, whichever seats and jobs share it.
-_claims: list[tuple[Workspace, int]] = []
+# The limit is the whole process's, whichever workspaces and jobs are in it.
+_reservations: list[tuple[Workspace, int]] = []
 _changed = threading.Condition()
 
 
 def _taken() -> int:
-    """A failed job's claim lasts as long as anyone keeps its traceback, so closed workspaces don't count."""
-    return sum(size for workspace, size in _claims.copy() if workspace.is_open)
+    """The bytes reserved by open workspaces. A failed job's reservation lasts while anyone keeps its traceback."""
+    return sum(size for workspace, size in _reservations.copy() if workspace.is_open)
 
 
 @contextmanager
 def decoding_turn(workspace: Workspace, size: int) -> Iterator[None]:
     with _changed:
-        while (taken := _taken()) and taken + size > _SHARE * workspace.memory:
+        while (taken := _taken()) and taken + size > _FRACTION * workspace.memory:
             _changed.wait(_POLL_SECONDS)
             workspace.check_open()
-        _claims.append((workspace, size))
+        _reservations.append((workspace, size))
     try:
         yield
     finally:
         with _changed:
-            _claims.remove((workspace, size))
+            _reservations.remove((workspace, size))
             _changed.notify_all()
 
 
 def most_in_use(workspace: Workspace, size: int) -> float:
-    return max(min(size * workspace.threads, _SHARE * workspace.memory), size)
+    return max(min(size * workspace.threads, _FRACTION * workspace.memory), size)

@@ -45,7 +45,7 @@ def holds(conditions: Sequence[Condition], table: pa.Table, partitions: Collecti
 
 
 def expression(conditions: Sequence[Condition], schema: pa.Schema) -> pc.Expression | None:
-    """Of the conditions that a row group's statistics can rule out. They don't count NaN, so none that it meets."""
+    """A test of the conditions that a row group's statistics can rule out: none that NaN meets, as they omit it."""
     tests = []
     for name, operator, value in conditions:
         if schema.get_field_index(name) < 0 or operator in ("!=", "not in"):
@@ -67,7 +67,7 @@ def _is_missing(value: Any, type_: pa.DataType) -> bool:
 
 
 def _test(condition: Condition, column: Any, type_: pa.DataType) -> Any:
-    """`column` is an array or an expression, of the comparable form of `type_`."""
+    """Tests one condition. `column` is an array or an expression, of the comparable form of `type_`."""
     name, operator, value = condition
     operands = [one for one in _listed(value) if not _is_missing(one, type_)]
     matches_null = len(operands) < len(_listed(value))

@@ -31,7 +31,7 @@ def float_type(type_: pa.DataType, has_nulls: bool, bounds: Callable[[], Iterabl
 
 
 def as_float(column: pa.Array, wanted: pa.DataType | None = None) -> pa.Array:
-    """Of the `wanted` type, or else the one that its values need. Dates and times count days, since 1970."""
+    """Casts to the `wanted` float type, or else the one that its values need. Times count days since 1970."""
     type_ = plain(column.type)
     column = column if column.type == type_ else column.cast(type_)
     if pa.types.is_temporal(type_):
@@ -108,7 +108,7 @@ class Vectors:
         return Ragged(self.starts, indices, self.values)
 
     def matrix(self, width: int) -> Reals:
-        """(width, rows)."""
+        """The values as (width, rows), with NaN for a null vector."""
         if not self.listed.any() and not self.null.any():
             return self.values.reshape(-1, width).T
         dtype = np.float64 if self.null.any() and self.are_integers else self.values.dtype  # a mean will fill them

@@ -1,4 +1,4 @@
-"""Reads a catalog once, on all the workers' threads."""
+"""Reads a source once, on all the workers' threads."""
 
 import itertools
 from collections import deque
@@ -9,15 +9,13 @@ from typing import Any, TypeVar
 import psutil
 import pyarrow as pa
 
-from gddist.execution.balancing import balance
+from gddist.execution.balancing import balance, split_by_threads
 from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.sources.batch import Batch
 from gddist.sources.decoding_budget import decoding_turn
-from gddist.sources.parquet.catalog import Catalog
-from gddist.sources.parquet.footers import KeptFooters
-from gddist.sources.parquet.reader import Reader
-from gddist.sources.parquet.shards import Shard, plan_shards, shard_rows
+from gddist.sources.selection import Selection
+from gddist.sources.source import Reader, Shard, Source
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,18 +25,29 @@ _AHEAD = 4  # batches
 _TIGHT = 0.9  # of the memory limit
 
 
-def scan(executor: Executor, catalog: Catalog, reader: Reader, work: Callable[..., Result], *args: Any) -> list[Result]:
-    """Each thread's `work(its shards and their batches, *args)`."""
-    results = executor.assign(_scan, plan_shards(catalog, reader.row_bytes, executor), reader, work, args)
+def shard_rows(shard: Shard) -> int:
+    return shard.rows
+
+
+def shards_by_worker(executor: Executor, source: Source, row_bytes: int) -> list[list[Shard]]:
+    return split_by_threads(source.shards(row_bytes, sum(executor.threads)), shard_rows, executor.threads)
+
+
+def scan(
+    executor: Executor, source: Source, selection: Selection, work: Callable[..., Result], *args: Any
+) -> list[Result]:
+    """Runs `work(its shards and their batches, *args)` on each thread."""
+    shards = shards_by_worker(executor, source, selection.row_bytes)
+    results = executor.assign(_scan, shards, source.reader(selection), work, args)
     return [result for worker in results for result in worker]
 
 
 def _scan(
     workspace: Workspace, shards: Sequence[Shard], reader: Reader, work: Callable[..., Result], args: tuple[Any, ...]
 ) -> list[Result]:
-    def run(hand: Iterator[Shard]) -> Result:
-        pairs = ((shard, batch) for shard in hand for batch in batches_of(workspace, reader, shard))
-        by_shard = itertools.groupby(read_ahead(pairs) if reader.remote else pairs, lambda pair: pair[0])
+    def run(own_shards: Iterator[Shard]) -> Result:
+        pairs = ((shard, batch) for shard in own_shards for batch in batches_of(workspace, reader, shard))
+        by_shard = itertools.groupby(read_ahead(pairs) if reader.is_remote else pairs, lambda pair: pair[0])
         return work(((shard, (batch for _, batch in own)) for shard, own in by_shard), *args)
 
     return workspace.map_threads(run, balance(shards, shard_rows, workspace.threads))
@@ -59,10 +68,14 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
 def batches_of(workspace: Workspace, reader: Reader, shard: Shard) -> Iterator[Batch]:
     process = psutil.Process()
     with decoding_turn(workspace, reader.working_bytes(shard)):
-        for batch in workspace.while_open(reader.batches(shard, workspace.kept(KeptFooters))):
+        for batch in workspace.while_open(reader.batches(workspace, shard)):
             if process.memory_info().rss > _TIGHT * workspace.memory:  # Arrow holds on to what it has freed
                 pa.default_memory_pool().release_unused()
             yield batch
+
+
+def batches_in_turn(workspace: Workspace, reader: Reader, shards: Iterable[Shard]) -> Iterator[Batch]:
+    return (batch for shard in shards for batch in batches_of(workspace, reader, shard))
 
 
 def all_batches(shards: ShardBatches) -> Iterator[Batch]:

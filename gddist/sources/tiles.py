@@ -21,7 +21,7 @@ class Columns(NamedTuple):
 
 
 def columns_of(table: pa.Table, slots: Mapping[str, int], wanted: Mapping[str, pa.DataType]) -> Iterator[Columns]:
-    """As floats, of the `wanted` type where there is one, with NaN for null."""
+    """The table's columns as floats, of the `wanted` type where there is one, with NaN for null."""
     names = table.column_names
     if any(type_ not in FLOAT_TYPES for type_ in table.schema.types):
         table = pa.table([as_float(in_one_piece(table[name]), wanted.get(name)) for name in names], names)

@@ -78,7 +78,7 @@ def comparable(type_: pa.DataType) -> pa.DataType:
 
 
 def logical_type(stored: pa.DataType) -> LogicalType | None:
-    """None for a column with no single values."""
+    """What the type's values stand for, or None if they are not single values."""
     type_, kind = plain(stored), kind_of(stored)
     if kind is Kind.NUMBER:
         return LogicalType.BOOLEAN if pa.types.is_boolean(type_) else LogicalType.NUMBER

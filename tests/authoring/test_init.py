@@ -12,7 +12,6 @@ import yaml
 from samples import table, write
 
 import gddist
-from gddist.authoring import suggestion
 from gddist.authoring.init import write_job
 from gddist.job import yaml_text
 from gddist.job.load import load_job
@@ -129,13 +128,13 @@ def test_a_wide_table_gets_a_short_job(init):
     assert text.count("\n") < 15
 
 
-def test_a_sample_reaches_across_sorted_data(init, monkeypatch):
-    monkeypatch.setattr(suggestion, "_TARGET_ROWS", 100)
-    monkeypatch.setattr(suggestion, "_FEATURE_ROWS", 100)
-    text = init(columns(y=np.repeat(["a", "b", "c"], ROWS // 3), n=np.arange(ROWS)), row_group_size=20)
+def test_a_sample_reaches_across_sorted_data(init):
+    rows = 2_400_000  # the last label starts beyond as many rows as are sampled
+    labels = pa.array(["a", "b", "c"]).take(np.repeat([0, 1, 2], [1_100_000, 1_100_000, 200_000]))
+    text = init({"x": draws().random(rows, "f4"), "y": labels, "row_id": np.arange(rows)}, row_group_size=50_000)
     job = load_job("job.yaml")
     assert (job.model.loss, job.data.features) == ("multinomial", ("x",))
-    assert "a sample of the 1,200 rows" in text
+    assert "a sample of the 2,400,000 rows" in text
 
 
 def test_any_name_stays_text(init):

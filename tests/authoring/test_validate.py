@@ -16,6 +16,7 @@ from gddist.authoring.plan_text import plan_lines
 from gddist.engine import block_cache, loading
 from gddist.execution.connect import connect
 from gddist.job.load import load_job
+from gddist.job.sources import open_sources
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_the_command_gives_every_column_its_roles_and_writes_nothing(job_file, c
     assert not (tmp_path / "runs").exists()
 
 
-def held_bytes(workspace):
+def cached_bytes(workspace):
     return sum(block_cache.over_blocks(workspace, lambda blocks: sum(block.nbytes for block, _ in blocks)))
 
 
@@ -68,8 +69,8 @@ def test_the_memory_is_what_a_load_takes(checked, kind):
         features = {"x": vectors}
     loaded = checked(pa.table(features | {"y": x[:, 0], "w": rng.random(len(x))}), weight="w")
     with connect(loaded.cluster) as executor:
-        loading.load(executor, loaded, loading.plan(executor, loaded))
-        taken = sum(executor.each(held_bytes))
+        loading.load(executor, loaded, loading.plan(executor, loaded, open_sources(executor, loaded)))
+        taken = sum(executor.each(cached_bytes))
     assert describe_plan(loaded)["memory"]["rows"] == pytest.approx(taken, rel=0.1)
 
 

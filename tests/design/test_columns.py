@@ -100,6 +100,7 @@ def test_numbers_as_categories_have_the_same_levels_in_any_type(fit):
     assert list(fit(pd.DataFrame({"k": pd.Categorical(codes), "y": Y})).model.coefficients) == ["k=0", "k=5", "k=10"]
 
 
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_names_that_would_collide_stay_apart(fit):
     frame = pd.DataFrame({"a": np.where(SMALL % 3, np.where(SMALL % 2, "b", "<null>"), None), "a=b": SMALL, "y": Y})
     run = fit(frame)
@@ -157,6 +158,7 @@ def test_quantiles_of_many_distinct_values_do_not_depend_on_the_sharding():
 
 
 @pytest.mark.parametrize("features", [None, ["x0"]])
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_interactions_of_each_kind(fit, features):
     frame = with_categories(table(columns=3), a=3, b=4)
     frame.loc[::9, "x1"] = np.nan
@@ -198,6 +200,7 @@ def test_a_wide_sparse_vector_stays_sparse(fit):
     assert_fits(run, data, pd.get_dummies(SMALL % 4))
 
 
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_missing_and_misshapen_vectors(fit, refusal):
     matrix = RNG.normal(size=(ROWS, 3))
     rows = [None, [1.0, None, 2.0], *matrix[2:].tolist()]
@@ -231,6 +234,7 @@ def test_labels(fit, labels, positive):
     assert problem.cost_of(run.model, names) == pytest.approx(problem.best_cost(), rel=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_missing_values_are_imputed_from_training_rows_only(fit):
     frame = table().assign(part=lambda f: f.index % 4)
     frame.loc[::7, "x1"], frame.loc[1::50, "y"] = np.nan, np.nan
@@ -241,6 +245,7 @@ def test_missing_values_are_imputed_from_training_rows_only(fit):
     assert notices(run, "imputed") == {"x1": frame.dropna(subset="y").x1.isna().sum()}
 
 
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_missing_values_can_drop_rows_or_be_errors(fit, refusal):
     frame = with_categories(table(), zone=3)
     frame.loc[5::7, "x1"], frame.loc[8::11, "zone"] = np.nan, None

@@ -14,8 +14,8 @@ from samples import notices, pieces, table, with_categories, write
 
 from gddist.execution.connect import connect
 from gddist.options.sections import Cluster
-from gddist.sources.parquet.catalog import open_catalog
-from gddist.sources.parquet.shards import plan_shards
+from gddist.sources.parquet.discovery import open_parquet
+from gddist.sources.scan import shards_by_worker
 
 NUMBERS = [pa.int16(), pa.int64(), pa.uint32(), pa.float32(), pa.float64(), pa.decimal128(25, 3)]
 TEXTS = [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int16(), pa.string())]
@@ -66,13 +66,12 @@ def test_a_run_repeats_to_the_last_bit(fit, folder):
 
 
 @pytest.mark.parametrize("method", [{}, {"method": "gd", "learning_rate": 0.5, "max_iterations": 3}])
-def test_rows_beyond_the_memory_budget_are_streamed_with_the_same_answer(fit, folder, monkeypatch, method):
+def test_rows_beyond_the_memory_budget_are_streamed_with_the_same_answer(fit, folder, method):
     frame = with_categories(table("logistic", rows=3000), zone=7)
     frame.loc[::5, "x1"] = np.nan
     data = folder(pieces(frame, 4))
     kept = fit(data, "logistic", validation=0.2, **method)
-    monkeypatch.setattr("gddist.engine.block_cache._BUDGET_SHARE", 0)
-    streamed = fit(data, "logistic", validation=0.2, **method)
+    streamed = fit(data, "logistic", validation=0.2, memory="500MB", **method)
     assert (kept.summary["streamed_rows"], streamed.summary["streamed_rows"]) == (0, 3000)
     columns = ["cost", "validation_cost"]
     np.testing.assert_allclose(streamed.costs[columns], kept.costs[columns], rtol=1e-11)
@@ -84,11 +83,11 @@ def test_shards_are_balanced_and_cover_each_row_once(tmp_path, sizes):
         for size in sizes:
             writer.write_table(pa.table({"x": np.zeros(size, "int8")}))
     with connect(Cluster()) as executor:
-        catalog = open_catalog(executor, [str(tmp_path)], "data.path")
+        source = open_parquet(executor, [str(tmp_path)], "data.path")
     executor.threads = [1] * 4
-    shares = plan_shards(catalog, 100, executor)
-    assert [sum(shard.rows for shard in share) for share in shares] == pytest.approx([100_000] * 4, rel=0.15)
-    rows = [np.arange(p.start, p.stop) + p.row_id for share in shares for shard in share for p in shard.pieces]
+    by_worker = shards_by_worker(executor, source, 100)
+    assert [sum(shard.rows for shard in own) for own in by_worker] == pytest.approx([100_000] * 4, rel=0.15)
+    rows = [np.arange(p.start, p.stop) + p.row_id for own in by_worker for shard in own for p in shard.pieces]
     assert np.array_equal(np.concatenate(rows), np.arange(400_000))
 
 
@@ -148,8 +147,8 @@ def test_hive_partitions_are_columns_and_a_filter_skips_files_unopened(fit, tmp_
 def test_a_filter_skips_row_groups(folder):
     data = folder(pd.DataFrame({"t": np.arange(1000)}), row_group_size=100)
     with connect(Cluster()) as executor:
-        catalog = open_catalog(executor, [str(data)], "data.path", [("t", ">=", 750), ("t", "in", (5, 760, 850))])
-    assert catalog.footers[0].groups == (7, 8)
+        source = open_parquet(executor, [str(data)], "data.path", [("t", ">=", 750), ("t", "in", (5, 760, 850))])
+    assert source.footers[0].groups == (7, 8)
 
 
 FILTERS = [

@@ -16,10 +16,9 @@ from gddist.design.levels import Levels
 from gddist.execution.local import LocalExecutor
 from gddist.execution.workspace import Workspace
 from gddist.sources.numbers import doubles
-from gddist.sources.parquet.catalog import open_catalog
-from gddist.sources.parquet.reader import Reader
-from gddist.sources.parquet.shards import cut_shards
-from gddist.sources.scan import batches_of
+from gddist.sources.parquet.discovery import open_parquet
+from gddist.sources.scan import batches_in_turn
+from gddist.sources.selection import Selection
 
 SEEDS = range(int(os.environ.get("READING_SEEDS", 90)))
 WORDS = ["", "a", "B", "amber", "é", "10", "9", "x y", "null", "pink"]
@@ -184,13 +183,13 @@ def is_text(type_):
 def read_with_gddist(folder, table, conditions):
     workspace, rows = Workspace("test", 1, 1 << 32, str(folder)), []
     try:
-        catalog = open_catalog(LocalExecutor(workspace), [str(folder)], "data.path", conditions)
+        source = open_parquet(LocalExecutor(workspace), [str(folder)], "data.path", conditions)
     except InvalidInput as error:
         if "matches no partition" in str(error):
             return rows
         raise
-    reader = Reader.of(catalog, table.column_names, conditions, 64)
-    for batch in (batch for shard in cut_shards(catalog, 64, 1) for batch in batches_of(workspace, reader, shard)):
+    reader = source.reader(Selection(table.column_names, conditions, 64))
+    for batch in batches_in_turn(workspace, reader, source.shards(64, 1)):
         columns = []
         for field in table.schema:
             column = batch.table[field.name].combine_chunks()

@@ -15,7 +15,6 @@ from samples import job, pieces, table, with_categories
 from services import ENDLESS, QUICK, Servers, eventually, free_port, same
 
 import gddist
-from gddist.engine import block_cache
 from gddist.options.sections import Cluster
 from gddist.runs.store import RunFolder
 from gddist.service import scoring
@@ -71,9 +70,9 @@ def home(s3, folder, tmp_path):
 
 
 @pytest.mark.parametrize("in_memory", [True, False])
-def test_s3_gives_the_local_answer(home, fit, monkeypatch, in_memory):
-    monkeypatch.setattr(block_cache, "_BUDGET_SHARE", float(in_memory))
-    run = gddist.submit(job(f"{home[0]}/data", "logistic", f"{home[0]}/runs"))
+def test_s3_gives_the_local_answer(home, fit, in_memory):
+    limit = {} if in_memory else {"memory": "500MB"}
+    run = gddist.submit(job(f"{home[0]}/data", "logistic", f"{home[0]}/runs", **limit))
     assert run.summary["streamed_rows"] == (0 if in_memory else 90_000)
     same(run, fit(home[1], "logistic"))
 

@@ -1,6 +1,7 @@
 """Row groups large enough to be decoded straight into tiles, against pandas."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,11 @@ import pytest
 from samples import notices, pieces, table, write
 
 from gddist import InvalidInput
+from gddist.design.design import Design
 from gddist.design.sketches import Moments
 from gddist.options.sections import Cluster
 from gddist.service import scoring
-from gddist.sources import batch
-from gddist.sources.parquet.reader import Reader
+from gddist.sources.parquet.reader import ParquetReader
 from gddist.sources.tiles import Columns, Tiles
 
 BATCH_ROWS = 256
@@ -22,7 +23,8 @@ BATCH_ROWS = 256
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(batch, "_MOST_ROWS", BATCH_ROWS)
+    usual = Design.selection
+    monkeypatch.setattr(Design, "selection", lambda *args: replace(usual(*args), batch_rows=BATCH_ROWS))
 
 
 def untiled(tiles):
@@ -147,23 +149,23 @@ def test_integer_levels_at_the_ends_of_their_range(fit, values):
 
 def test_threads_take_turns_when_memory_is_short(fit, folder, monkeypatch):
     data, busy, most = folder(pieces(table(rows=8000), 8)), set(), []
-    roomy, batches = fit(data, threads=4).model.coefficients, Reader.batches
+    at_once, batches = fit(data, threads=4).model.coefficients, ParquetReader.batches
 
-    def watched(reader, shard, footers):
+    def watched(reader, workspace, shard):
         busy.add(shard.number)
         time.sleep(0.02)
         most.append(len(busy))
-        yield from batches(reader, shard, footers)
+        yield from batches(reader, workspace, shard)
         busy.remove(shard.number)
 
-    monkeypatch.setattr(Reader, "batches", watched)
-    monkeypatch.setattr(Reader, "working_bytes", lambda *_: 15 * 10**9)
-    assert fit(data, threads=4, memory="20GB").model.coefficients == roomy
+    monkeypatch.setattr(ParquetReader, "batches", watched)
+    monkeypatch.setattr(ParquetReader, "working_bytes", lambda *_: 15 * 10**9)
+    assert fit(data, threads=4, memory="20GB").model.coefficients == at_once
     assert max(most) == 1
 
 
 def test_a_bad_file_does_not_leave_the_threads_or_later_jobs_waiting(fit, monkeypatch):
-    monkeypatch.setattr(Reader, "working_bytes", lambda *_: 10**12)
+    monkeypatch.setattr(ParquetReader, "working_bytes", lambda *_: 10**12)
     frame = table(rows=8000)
     with pytest.raises(InvalidInput) as kept:
         fit(pieces(frame.assign(x1=np.inf), 8), threads=4)

@@ -83,11 +83,11 @@ def fill_gaps(singles: Reals, single_slots: Ints, doubles: Reals, double_slots: 
 
 
 @kernel
-def tally_levels(codes: Ints, weight: Floats, target: Floats, tallies: Floats) -> None:
-    """Each level's row of `tallies` is its count, weight, and least and greatest target."""
+def add_level_stats(codes: Ints, weight: Floats, target: Floats, stats: Floats) -> None:
+    """Each level's row of `stats` is its count, weight, and least and greatest target."""
     for i in range(len(codes)):
-        tally = tallies[codes[i]]
-        tally[0] += 1.0
-        tally[1] += weight[i] if len(weight) else 1.0
+        level = stats[codes[i]]
+        level[0] += 1.0
+        level[1] += weight[i] if len(weight) else 1.0
         if len(target):
-            tally[2], tally[3] = min(tally[2], target[i]), max(tally[3], target[i])
+            level[2], level[3] = min(level[2], target[i]), max(level[3], target[i])

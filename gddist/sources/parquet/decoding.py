@@ -25,16 +25,20 @@ _WRITERS_OF_DISTINCT_ENTRIES = ("parquet-cpp", "parquet-mr", "parquet-rs", "Pola
 
 
 class Decoder:
-    """Text is read as dictionaries where that is safe, which spares hashing every row.
+    """Decodes row groups. Text is read as dictionaries where that is safe, which spares hashing every row.
 
     Arrow merges a dictionary page's repeated entries but keeps the old indices, and DuckDB repeats one for each
     unused member of an enum. So unless the writer is known to repeat none, the indices must use every entry.
     """
 
     def __init__(
-        self, source: Any, metadata: FileMetadata, pieces: Sequence[Piece], texts: set[str],
+        self,
+        source: Any,
+        metadata: FileMetadata,
+        pieces: Sequence[Piece],
+        texts: set[str],
         partitions: Mapping[str, PartitionColumn],
-    ) -> None:  # fmt: skip
+    ) -> None:
         self._source, self._metadata, self._pieces = source, metadata, pieces
         self._dictionary_leaves = _compact_text_leaves(metadata, pieces[0], texts)
         self._parquet = _open(source, metadata.parquet, pieces, list(self._dictionary_leaves.values()))
@@ -64,7 +68,7 @@ class Decoder:
         return self._rows(piece) * row_bytes <= _WHOLE_GROUP_BYTES and 2 * piece.stop >= self._rows(piece)
 
     def float_type(self, piece: Piece, name: str, type_: pa.DataType) -> pa.DataType:
-        """One that holds the column, as far as the footer tells."""
+        """The narrowest float type that stores the column exactly, as far as the footer tells."""
         if not pa.types.is_floating(type_) and name in self._leaves and not self._metadata.has_encrypted_columns:
             found = self._parquet.metadata.row_group(piece.group).column(self._leaves[name][0]).statistics
             if found and found.has_min_max and found.has_null_count:
@@ -72,7 +76,7 @@ class Decoder:
         return float_type(type_, True, tuple)
 
     def streamed(self, piece: Piece, names: Sequence[str], step: int) -> Iterator[pa.Table]:
-        """From the start of the row group."""
+        """Decodes `step` rows at a time, from the start of the row group."""
         if unchecked := self._unchecked_dictionaries(names):  # no batch shows all the indices
             self._read_as_plain(unchecked)
         for batch in self._parquet.iter_batches(step, [piece.group], self._leaves_of(names), use_threads=False):
@@ -114,7 +118,7 @@ def decoding_bytes(rows: int, row_bytes: int, types: Collection[pa.DataType]) ->
 
 
 def typed(table: pa.Table, types: Mapping[str, pa.DataType], as_written: Collection[str] = ()) -> pa.Table:
-    """Dictionaries stay as they are. In the columns `as_written`, a float32 or decimal 0.1 becomes the float64 0.1."""
+    """Casts all but dictionaries to `types`. In `as_written`, a float32 or decimal 0.1 becomes the float64 0.1."""
     for n, (name, stored) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
         if stored != types[name] and not (pa.types.is_dictionary(stored) and plain(stored) == types[name]):
             column = table[n]
@@ -133,7 +137,7 @@ def _uses_every_entry(column: pa.ChunkedArray) -> bool:
 
 
 def _compact_text_leaves(metadata: FileMetadata, piece: Piece, texts: set[str]) -> dict[str, int]:
-    """Arrow copies a growing dictionary for each batch, so text that is mostly distinct is read plain."""
+    """The text columns to read as dictionaries: not mostly distinct ones, whose dictionary each batch would copy."""
     if not texts or metadata.has_encrypted_columns:
         return {}
     group = metadata.parquet.row_group(piece.group)
@@ -154,10 +158,15 @@ def _open(source: Any, metadata: pq.FileMetaData, pieces: Sequence[Piece], dicti
         for group, piece in zip(groups, pieces, strict=True)
     )
     buffered = not prefetch and any(g.total_byte_size > _SMALL_CHUNK_BYTES * g.num_columns for g in groups)
+    buffer_size = _REMOTE_BUFFER if is_url(file.url) else _READ_BUFFER
     parquet = pq.ParquetReader()
     parquet.open(
-        source, metadata=metadata, read_dictionary=dictionaries, pre_buffer=prefetch,
-        buffer_size=(_REMOTE_BUFFER if is_url(file.url) else _READ_BUFFER) * buffered,
-        page_checksum_verification=True, coerce_int96_timestamp_unit=INT96_UNIT,
-    )  # fmt: skip
+        source,
+        metadata=metadata,
+        read_dictionary=dictionaries,
+        pre_buffer=prefetch,
+        buffer_size=buffer_size if buffered else 0,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit=INT96_UNIT,
+    )
     return parquet

@@ -1,9 +1,8 @@
 """Reads Parquet footers on a worker, and keeps them there for the reader."""
 
 import base64
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,28 +15,18 @@ from gddist.options.values import Condition
 from gddist.sources import filters
 from gddist.sources.parquet.files import DataFile
 from gddist.sources.parquet.opening import opened
+from gddist.sources.schema import StoredColumns, dictionary_columns, saved_index
 
 INT96_UNIT = "us"  # as nanoseconds, Arrow's default, times wrap around after 2262
-_KEPT_SHARE = 0.05  # of the worker's memory
+_KEPT_FRACTION = 0.05  # of the worker's memory
 _BYTES_PER_COLUMN = 1_000  # of a parsed footer, for each row group
 _USUAL_TAIL, _TRAILER = 1 << 16, 8  # bytes; the trailer is the footer's length and a magic number
-
-
-@dataclass(frozen=True, eq=False)
-class FileSchema:
-    """Files with the same columns share one of these."""
-
-    types: dict[str, pa.DataType]
-    repeated: frozenset[str]
-    dictionaries: frozenset[str]  # saved as categorical; Parquet gives the numeric ones back as plain numbers
-    index: frozenset[str]  # a saved pandas index
-    encrypted: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Footer:
     file: DataFile
-    schema: FileSchema
+    schema: StoredColumns
     group_rows: tuple[int, ...]
     groups: tuple[int, ...]  # those that the filter may match
 
@@ -52,6 +41,9 @@ class KeptFooters:
     def __init__(self) -> None:
         self.by_url: dict[str, FileMetadata] = {}
         self.size = 0
+
+    def clear(self) -> None:
+        self.by_url, self.size = {}, 0
 
 
 def read_metadata(source: Any, size: int) -> FileMetadata:
@@ -79,35 +71,33 @@ def _parsed(tail: bytes) -> tuple[FileMetadata, pa.Schema]:
 
 
 def read_footers(workspace: Workspace, files: Sequence[DataFile], conditions: Sequence[Condition]) -> list[Footer]:
-    """Leaves out the files that neither are Parquet nor are named as if they were."""
-    kept, schemas = workspace.kept(KeptFooters), dict[tuple[Any, ...], FileSchema]()
+    """Reads the files' footers, leaving out the files that neither are Parquet nor are named as if they were."""
+    kept, schemas = workspace.kept(KeptFooters), dict[tuple[Any, ...], StoredColumns]()
 
     def read(file: DataFile) -> Footer:
         with opened(file) as source:
             found, schema = _parsed(tail := _tail(source, file.size))
-            metadata, as_saved, index = found.parquet, _as_saved(found.parquet, schema), _saved_index(schema)
+            metadata, as_saved, index = found.parquet, _as_saved(found.parquet, schema), saved_index(schema)
             key = (_serialised(schema), _serialised(as_saved), index, found.has_encrypted_columns)
             if key not in schemas:
-                schemas[key] = FileSchema(
-                    types=dict(zip(schema.names, schema.types, strict=True)),
-                    repeated=frozenset(name for name, count in Counter(schema.names).items() if count > 1),
-                    dictionaries=frozenset(field.name for field in as_saved if pa.types.is_dictionary(field.type)),
-                    index=index,
+                schemas[key] = replace(
+                    StoredColumns.of(schema),
+                    dictionaries=dictionary_columns(as_saved),
                     encrypted=_encrypted_columns(source, found),
                 )
             groups: Sequence[int] = range(metadata.num_row_groups)
             on_values = [condition for condition in conditions if condition[0] not in file.partitions]
             if not found.has_encrypted_columns and (test := filters.expression(on_values, schema)) is not None:
                 groups = _matching_groups(tail, test)
-        if kept.size < workspace.memory * _KEPT_SHARE:
+        if kept.size < workspace.memory * _KEPT_FRACTION:
             kept.by_url[file.url] = found
             kept.size += _BYTES_PER_COLUMN * metadata.num_columns * (metadata.num_row_groups + 1)
         rows = tuple(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
         return Footer(file, schemas[key], rows, tuple(n for n in groups if rows[n]))
 
-    def read_hand(hand: Iterator[DataFile]) -> list[Footer]:
+    def read_all(own: Iterator[DataFile]) -> list[Footer]:
         footers = []
-        for file in hand:
+        for file in own:
             try:
                 footers.append(read(file))
             except InvalidInput:
@@ -115,8 +105,8 @@ def read_footers(workspace: Workspace, files: Sequence[DataFile], conditions: Se
                     raise
         return footers
 
-    hands = split_by_threads(files, lambda _: 1, [1] * workspace.threads)
-    return [footer for footers in workspace.map_threads(read_hand, hands) for footer in footers]
+    by_thread = split_by_threads(files, lambda _: 1, [1] * workspace.threads)
+    return [footer for footers in workspace.map_threads(read_all, by_thread) for footer in footers]
 
 
 def _starts_as_parquet(file: DataFile) -> bool:
@@ -140,12 +130,8 @@ def _as_saved(metadata: pq.FileMetaData, schema: pa.Schema) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved))) if saved else schema
 
 
-def _saved_index(schema: pa.Schema) -> frozenset[str]:
-    return frozenset(name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str))
-
-
 def _encrypted_columns(source: Any, metadata: FileMetadata) -> frozenset[str]:
-    """Only an attempt to read one tells."""
+    """Finds the encrypted columns by trying to read each, since nothing else tells."""
     if not (metadata.has_encrypted_columns and metadata.parquet.num_row_groups):
         return frozenset()
     (parquet := pq.ParquetReader()).open(source, metadata=metadata.parquet, buffer_size=_USUAL_TAIL, pre_buffer=False)

@@ -45,7 +45,7 @@ def partitions_in(path: str) -> dict[str, str | None]:
 
 
 def partition_column(texts: Collection[str], stored: pa.DataType | None, wanted: LogicalType | None) -> PartitionColumn:
-    """`stored` is the type of a column of the same name in the files. `wanted` is how a model reads the column."""
+    """Types the folders' texts: as the files' own column is `stored`, or as a model `wanted`, or by their form."""
     if stored is not None and not pa.types.is_null(stored):
         type_ = plain(stored)
         found = _parsed(texts, type_) or _inferred(texts)

@@ -1,15 +1,15 @@
-"""Cuts a catalog into shards: runs of consecutive rows, of about equal size."""
+"""Cuts Parquet files into shards: runs of consecutive rows, of about equal size."""
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gddist.execution.balancing import split_by_threads
-from gddist.execution.executor import Executor
-from gddist.sources.parquet.catalog import Catalog
 from gddist.sources.parquet.files import DataFile
+from gddist.sources.parquet.footers import Footer
 
 _SHARD_BYTES = 64 << 20
 _FEWEST_SHARDS = 16
@@ -35,7 +35,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Shard:
+class ParquetShard:
     number: int
     pieces: tuple[Piece, ...]
 
@@ -43,48 +43,50 @@ class Shard:
     def rows(self) -> int:
         return sum(piece.rows for piece in self.pieces)
 
-
-def shard_rows(shard: Shard) -> int:
-    return shard.rows
-
-
-def plan_shards(catalog: Catalog, row_bytes: int, executor: Executor) -> list[list[Shard]]:
-    """Each worker's shards."""
-    return split_by_threads(cut_shards(catalog, row_bytes, sum(executor.threads)), shard_rows, executor.threads)
+    def place(self, row_id: int) -> str:
+        """Where one of its rows is, for a message."""
+        piece = next(piece for piece in self.pieces if piece.start <= row_id - piece.row_id < piece.stop)
+        return f"row {piece.file_row + row_id - piece.row_id + 1:,} of {piece.file.url}"
 
 
-def cut_shards(catalog: Catalog, row_bytes: int, threads: int) -> list[Shard]:
-    goal = min(_SHARD_BYTES / row_bytes, catalog.rows / max(_FEWEST_SHARDS, _SHARDS_PER_THREAD * threads))
+def unpruned_rows(footers: Sequence[Footer]) -> int:
+    return sum(footer.group_rows[group] for footer in footers for group in footer.groups)
+
+
+def cut_shards(footers: Sequence[Footer], row_bytes: int, threads: int) -> list[ParquetShard]:
+    total = unpruned_rows(footers)
+    goal = min(_SHARD_BYTES / row_bytes, total / max(_FEWEST_SHARDS, _SHARDS_PER_THREAD * threads))
     # To reach the middle of a row group, a reader decodes all before it. So only split one that would idle threads.
-    longest = max(math.ceil(catalog.rows / threads), _LEAST_SPLIT_BYTES // row_bytes)
+    longest = max(math.ceil(total / threads), _LEAST_SPLIT_BYTES // row_bytes)
     runs: list[list[Piece]] = []
     filled = math.inf
-    for piece in _pieces(catalog, longest):
+    for piece in _pieces(footers, longest):
         if filled + piece.rows / 2 > goal:
             runs.append([])
             filled = 0
         runs[-1].append(piece)
         filled += piece.rows
-    return [Shard(number, tuple(run)) for number, run in enumerate(runs)]
+    return [ParquetShard(number, tuple(run)) for number, run in enumerate(runs)]
 
 
-def leading_pieces(catalog: Catalog, rows: int) -> list[Piece]:
+def _leading_pieces(footers: Sequence[Footer], rows: int) -> list[Piece]:
     """Up to about that many rows, from the start of row groups all over the data, since it may be sorted."""
-    groups = _pieces(catalog, catalog.rows)
-    wanted = np.clip(math.ceil(len(groups) * rows / catalog.rows), *_LEADING_GROUPS)
+    total = unpruned_rows(footers)
+    groups = _pieces(footers, total)
+    wanted = np.clip(math.ceil(len(groups) * rows / total), *_LEADING_GROUPS)
     chosen = [groups[n] for n in np.linspace(0, len(groups) - 1, min(wanted, len(groups))).round().astype(int)]
-    share = min(rows / sum(piece.rows for piece in chosen), 1)
-    return [replace(piece, stop=math.ceil(piece.stop * share)) for piece in chosen]
+    fraction = min(rows / sum(piece.rows for piece in chosen), 1)
+    return [replace(piece, stop=math.ceil(piece.stop * fraction)) for piece in chosen]
 
 
-def leading_shards(catalog: Catalog, rows: int) -> list[Shard]:
-    runs = split_by_threads(leading_pieces(catalog, rows), lambda piece: piece.rows, [1] * _FEWEST_SHARDS)
-    return [Shard(number, tuple(run)) for number, run in enumerate(filter(None, runs))]
+def leading_shards(footers: Sequence[Footer], rows: int) -> list[ParquetShard]:
+    runs = split_by_threads(_leading_pieces(footers, rows), lambda piece: piece.rows, [1] * _FEWEST_SHARDS)
+    return [ParquetShard(number, tuple(run)) for number, run in enumerate(filter(None, runs))]
 
 
-def _pieces(catalog: Catalog, longest: int) -> list[Piece]:
+def _pieces(footers: Sequence[Footer], longest: int) -> list[Piece]:
     pieces, row_id = [], 0
-    for footer in catalog.footers:
+    for footer in footers:
         starts = [0, *itertools.accumulate(footer.group_rows)]
         for group in footer.groups:
             rows = footer.group_rows[group]

@@ -1,0 +1,1 @@
+"""The kinds of term that a model is made of, a file for each."""
