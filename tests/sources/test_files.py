@@ -39,6 +39,7 @@ def stored_differently(data, rng, folder):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_sharding_column_order_and_physical_types_do_not_change_the_answer(fit, tmp_path, seed):
     rng, loss = np.random.default_rng(seed), ["squared", "logistic", "poisson", "multinomial"][seed % 4]
     frame = with_categories(table(loss, rows=900, columns=3, seed=seed), seed, zone=5, user=40)
@@ -132,6 +133,7 @@ def test_the_run_store_and_validation_files_are_never_training_data(tmp_path, fi
         assert (summary["rows"], summary["validation_rows"]) == (500, 100)
 
 
+@pytest.mark.filterwarnings("ignore::gddist.DataWarning")
 def test_hive_partitions_are_columns_and_a_filter_skips_files_unopened(fit, tmp_path):
     frame = table().assign(
         year=lambda f: 2019 + f.index % 3, city=lambda f: np.where(f.index % 2, "São Paulo/SP", None)
