@@ -30,14 +30,14 @@ class Coordinates:
         self.size = len(self.free) * self.classes
         self.intercepts = self.classes * int(free[INTERCEPT])
         self.scales = statistics.deviations[self.free]
-        self.theta_squares = self.spread(self.mean_squares / statistics.deviations**2)
+        self.theta_squares = self.by_coordinate(self.mean_squares / statistics.deviations**2)
         self._level_spans = [span for term, span in encoding.spans.items() if term.is_indicators and self.intercepts]
         self._level_runs = [self._positions(span) for span in self._level_spans if free[span].all()]
 
     def _positions(self, span: slice) -> slice:
         return slice(*np.searchsorted(self.free, [span.start, span.stop]))
 
-    def spread(self, by_slot: np.ndarray) -> np.ndarray:
+    def by_coordinate(self, by_slot: np.ndarray) -> np.ndarray:
         """A value for each coordinate, from one for each slot."""
         return np.repeat(by_slot[self.free], self.classes)
 
@@ -72,15 +72,17 @@ class Coordinates:
         per_unit[: self.intercepts] = 0
         return ElasticNet(l1 * per_unit, l2 * per_unit**2)
 
-    def frame(self, centre_sparse: bool) -> Reparametrization:
+    def reparametrization(self, centre_sparse: bool) -> Reparametrization:
         """The job's own coordinates."""
         statistics, shift = self._statistics, np.zeros(self.slots)
         if self._model.standardize:  # sparse columns, which the kernels leave uncentred
             shift[len(self.centres) :] = -(statistics.means / statistics.deviations)[len(self.centres) :]
             shift *= self._model.intercept and centre_sparse
-            return Reparametrization(np.ones(self.size), self.spread(shift), self.intercepts, same=not shift.any())
+            return Reparametrization(
+                np.ones(self.size), self.by_coordinate(shift), self.intercepts, same=not shift.any()
+            )
         shift[: len(self.centres)] = self.centres
-        return Reparametrization(self.spread(statistics.deviations), self.spread(shift), self.intercepts)
+        return Reparametrization(self.by_coordinate(statistics.deviations), self.by_coordinate(shift), self.intercepts)
 
     def balanced(self, theta: Floats) -> Floats:
         """Moves each column's mean level into the intercept, and centres each feature over the classes."""

@@ -59,8 +59,8 @@ class MeanLoss:
         self._sketch_rows, self.hessian_cost = self._size_up(rough)
         # Each class would need spikes of its own, which cost more than they save.
         smooth_and_single = coordinates.classes == 1 and not family.is_kinked
-        self.needs_spikes = smooth_and_single and not len(self._head) and coordinates.size <= _MOST_SPIKED
-        self.hessian_cost += PROBES * self.needs_spikes
+        self.needs_nystrom = smooth_and_single and not len(self._head) and coordinates.size <= _MOST_SPIKED
+        self.hessian_cost += PROBES * self.needs_nystrom
         self.refinable = self._count * len(coordinates.centres) <= _MOST_REFINED
 
     def _count_pass(self) -> None:

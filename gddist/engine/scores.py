@@ -12,17 +12,17 @@ from gddist.model.metrics import Scores, scores_for
 
 
 @dataclass(frozen=True)
-class HeldScores:
+class SplitScores:
     training: Scores
     validation: Scores
 
-    def __iadd__(self, other: "HeldScores") -> "HeldScores":
-        return HeldScores(self.training.absorb(other.training), self.validation.absorb(other.validation))
+    def __iadd__(self, other: "SplitScores") -> "SplitScores":
+        return SplitScores(self.training.absorb(other.training), self.validation.absorb(other.validation))
 
 
-def held_scores(workspace: Workspace, linear: Linear, constant: Floats) -> HeldScores | None:
-    def score(blocks: Iterator[TaggedBlock]) -> HeldScores:
-        scores = HeldScores(scores_for(linear.family, constant), scores_for(linear.family, constant))
+def split_scores(workspace: Workspace, linear: Linear, constant: Floats) -> SplitScores | None:
+    def score(blocks: Iterator[TaggedBlock]) -> SplitScores:
+        scores = SplitScores(scores_for(linear.family, constant), scores_for(linear.family, constant))
         for block, is_validation in blocks:
             (scores.validation if is_validation else scores.training).add(block, linear)
         return scores

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gddist.engine.loading import Dataset
-from gddist.engine.scores import HeldScores
+from gddist.engine.scores import SplitScores
 from gddist.fit.advice import Advice
 from gddist.fit.candidates import Candidate
 from gddist.fit.diagnosis import Diagnosis
@@ -66,7 +66,7 @@ def describe_verdict(solver: Solver, best: Candidate, diagnosis: Diagnosis, advi
     return summary
 
 
-def describe_model(dataset: Dataset, model: FittedModel, scores: HeldScores) -> FitSummary:
+def describe_model(dataset: Dataset, model: FittedModel, scores: SplitScores) -> FitSummary:
     summary: FitSummary = {
         "metrics": {**scores.training.metrics(dataset.exposure)},
         "validation_metrics": None,

@@ -18,6 +18,7 @@ from gddist.fit.solver import Solver
 from gddist.model.fitted import FittedModel
 from gddist.options.rules import with_defaults
 from gddist.options.sections import FitOptions
+from gddist.sources.source import Sources
 
 
 class Resumption(NamedTuple):

@@ -16,7 +16,7 @@ def standard_errors(
     """Frozen and unbounded coordinates get none. `pearson` is the sum of weighted, squared Pearson residuals."""
     objective, coordinates, family, frozen = problem.objective, problem.coordinates, problem.family, problem.frozen
     robust, weight = problem.options.model.standard_errors == "robust", problem.data.dataset.weight
-    unbounded = coordinates.spread(problem.structure.unbounded != 0) | separable
+    unbounded = coordinates.by_coordinate(problem.structure.unbounded != 0) | separable
     point, kept = (theta, 0.0), np.flatnonzero(~(frozen | unbounded))
     freedom, notices = weight - np.count_nonzero(~frozen), []
     dispersion = 1.0 if family.dispersion == "one" else pearson / freedom if freedom > 0 else np.nan
@@ -48,7 +48,7 @@ def standard_errors(
     centres = np.zeros(coordinates.slots)
     centres[: len(coordinates.centres)] = -coordinates.centres
     centres[INTERCEPT] = 1
-    loading = coordinates.spread(centres) / np.repeat(coordinates.scales, classes)
+    loading = coordinates.by_coordinate(centres) / np.repeat(coordinates.scales, classes)
     for c in np.flatnonzero(np.isfinite(errors[INTERCEPT])):
         own = loading[kept] * (kept % classes == c)
         errors[INTERCEPT, c] = np.sqrt(max(own @ covariance @ own, 0))

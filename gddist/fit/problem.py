@@ -78,7 +78,7 @@ class Problem:
     def _frozen(self) -> Mask:
         """Coordinates that the others can stand in for, so that a Hessian without them can be inverted."""
         coordinates = self.coordinates
-        frozen: Mask = coordinates.spread(self.structure.aliased)
+        frozen: Mask = coordinates.by_coordinate(self.structure.aliased)
         if coordinates.classes > 1 and coordinates.size <= limits.DENSE_HESSIAN and not self.options.model.penalised:
             frozen[:: coordinates.classes] = True
         return frozen

@@ -28,7 +28,7 @@ class RatedMethods:
         optimizer, coordinates = self._optimizer, problem.coordinates
         stochastic = optimizer.method == "sgd"
         # For sgd, centring a sparse column would touch every index at each row.
-        self._reparametrization = coordinates.frame(centre_sparse=not stochastic)
+        self._reparametrization = coordinates.reparametrization(centre_sparse=not stochastic)
         self.rounds = None
         if stochastic:
             standardize = problem.options.model.standardize

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from gddist.core.arrays import Mask
 from gddist.core.notices import Notice
-from gddist.engine.scores import held_scores
+from gddist.engine.scores import split_scores
 from gddist.fit.advice import advise
 from gddist.fit.candidates import Candidate
 from gddist.fit.describe import describe_model, describe_verdict
@@ -33,7 +33,7 @@ def conclude(solver: Solver) -> FitResult:
     dataset, theta, constant = problem.data.dataset, best.saved.theta, problem.constant.predictor
     model = FittedModel(dataset.encoding, problem.raw_coefficients(theta, best.cost.penalised), constant)
     problem.data.passes += 1
-    scores = problem.data.executor.total(held_scores, problem.objective.linear(theta), constant)
+    scores = problem.data.executor.total(split_scores, problem.objective.linear(theta), constant)
     assert scores
     notices: list[Notice] = []
     if problem.options.model.standard_errors:

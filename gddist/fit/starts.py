@@ -87,7 +87,7 @@ def sample_fits(
     family = dataset.encoding.design.family
     objective = MeanLoss(data, coordinates, family, sample=True, rough=not family.is_kinked)
     # A sample may separate, or miss a level, so it gets a ridge.
-    dense = coordinates.spread(np.arange(coordinates.slots) < len(coordinates.centres))
+    dense = coordinates.by_coordinate(np.arange(coordinates.slots) < len(coordinates.centres))
     ridge = np.where(dense, 1.0, _LEVEL_RIDGE) / dataset.sample_rows
     if family.link.is_linear:
         ridge[:] = 0

@@ -30,7 +30,7 @@ class Hessians(Stateful):
             if (here or shared) and (hessian.exact or not exact):
                 return hessian, here
         hessian = objective.hessian(point, exact)
-        if objective.needs_spikes:
+        if objective.needs_nystrom:
             hessian = with_nystrom(objective, point, hessian)
         self._last = objective.passes, point, hessian
         return hessian, True

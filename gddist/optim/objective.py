@@ -54,7 +54,7 @@ class Objective(Protocol):
     least_width: float | None  # None: the loss is smooth
     leeway: Floats  # about each coordinate's standard error, per unit of a kinked loss
     hessian_cost: float  # in passes
-    needs_spikes: bool  # whether its dense columns are too many for a Hessian, and get a Nyström approximation
+    needs_nystrom: bool  # whether its dense columns are too many for a Hessian, and get a Nyström approximation
 
     @property
     def passes(self) -> int: ...

@@ -14,7 +14,7 @@ from gddist.execution.connect import connect
 from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.job.schema import Job
-from gddist.job.sources import outline
+from gddist.job.sources import open_sources
 from gddist.options.sections import Cluster
 from gddist.runs.inputs import check_inputs, partition_types_of
 from gddist.runs.store import RunFolder
@@ -37,14 +37,14 @@ def checked(job: Job, folder: RunFolder, access: "Access | None", detach: bool) 
             _check_data(executor, job)
             if detach:
                 _check_store(executor, os.path.dirname(folder.url))
-            check_inputs(folder, outline(executor, job, partition_types_of(folder)).versions)
+            check_inputs(folder, open_sources(executor, job, partition_types_of(folder)).versions)
         yield connection
 
 
 def versions_seen_here(job: Job, folder: RunFolder) -> dict[str, str]:
     """The versions of the job's input files, as this machine finds them."""
     with connect(Cluster()) as here:
-        return outline(here, job, partition_types_of(folder)).versions
+        return open_sources(here, job, partition_types_of(folder)).versions
 
 
 def _check_data(executor: Executor, job: Job) -> None:

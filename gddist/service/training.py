@@ -10,6 +10,7 @@ from gddist.execution.executor import Layout
 from gddist.fit.fit import Resumption, fit
 from gddist.fit.solver import Solver
 from gddist.job.schema import Job
+from gddist.job.sources import open_sources
 from gddist.model.coefficient_table import coefficients_csv
 from gddist.runs import store
 from gddist.runs.checkpoint import Checkpoint

@@ -49,7 +49,7 @@ class Bowl:
     """The objective Σ cosh(θ − centre)."""
 
     centre, mean_squares, leeway = np.array([1.0, -2.0, 3.0]), np.ones(3), np.ones(3)
-    constant_curvature = refinable = needs_spikes = False
+    constant_curvature = refinable = needs_nystrom = False
     least_width, hessian_cost, passes = None, 1.0, 0
 
     def measure(self, points):

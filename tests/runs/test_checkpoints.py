@@ -19,6 +19,7 @@ from gddist.fit.problem import Problem
 from gddist.fit.result import conclude
 from gddist.fit.solver import Solver
 from gddist.job.load import load_job
+from gddist.job.sources import open_sources
 from gddist.optim.loop import Observer
 from gddist.progress import Progress
 from gddist.runs.checkpoint import Checkpoint, packed
