@@ -13,7 +13,8 @@ from benchmarks.peers import Table
 from gddist.engine import loading
 from gddist.engine.block_cache import over_blocks
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
+from gddist.engine.training_data import TrainingData
 from gddist.execution.connect import connect, open_connection
 from gddist.job.load import load_job
 from gddist.job.sources import open_sources

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import gddist
+from gddist.families.registry import FAMILIES
 
 _ROWS = 3_000  # as levels, too many for a dense Hessian
-_LOSSES = ("squared", "logistic", "multinomial", "poisson", "gamma", "tweedie", "huber", "absolute", "quantile")
 
 
 def _table() -> pa.Table:
@@ -26,16 +26,18 @@ def _table() -> pa.Table:
             "level": random.choice(["a", "b", "c"], _ROWS),
             "hashed": random.choice(["d", "e", "f"], _ROWS),
             "row": np.arange(_ROWS),
+            "pair": np.arange(_ROWS) // 2,
+            "quad": (np.arange(_ROWS) // 4).astype(str),
         }
     )
 
 
 def _settings() -> Iterator[dict[str, Any]]:
-    yield from ({"model": {"loss": loss}} for loss in _LOSSES)
+    yield from ({"model": {"loss": loss}} for loss in FAMILIES)
     yield {"model": {"loss": "logistic", "l1": 1e-3}}
     yield {"model": {"loss": "logistic", "standard_errors": "robust"}}
     yield {"model": {"loss": "logistic"}, "optimizer": {"method": "sgd", "learning_rate": 0.01}}
-    yield {"model": {"loss": "logistic", "l2": 0.1}, "data": {"categorical": "row"}}
+    yield {"model": {"loss": "logistic", "l2": 0.1}, "data": {"categorical": ["row", "pair"]}}
     yield {"model": {"loss": "logistic"}, "data": {"interactions": [["number", "level"]]}}
 
 

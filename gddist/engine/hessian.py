@@ -3,14 +3,15 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gddist.core.arrays import Floats, Ints
-from gddist.design.block import Block, weights_or_ones
+from gddist.design.block import NO_VALUES, Block, weights_or_ones
 from gddist.engine.block_cache import TaggedBlock, over_blocks
 from gddist.engine.kernels.second_order import add_sparse_products, add_squares, gather_dense
+from gddist.engine.level_sums import LevelSums, LevelTask
 from gddist.execution.executor import added
 from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear, row_terms
@@ -21,6 +22,25 @@ _CHUNK_VALUES, _LEAST_CHUNK_ROWS = 1 << 16, 512
 _Chunk = tuple[Floats, Floats, Floats]  # some rows' dense features, and their weights as in `_row_weights`
 
 
+class Combinations(NamedTuple):
+    """Linear combinations of the features, which the dense matrix has in place of some dense columns."""
+
+    slots: Ints
+    beta: Floats  # (slots, replaced columns)
+
+
+@dataclass
+class HessianSums:
+    products: Floats  # as `HessianPass.unpacked` reads them
+    levels: LevelSums | None
+
+    def __iadd__(self, other: "HessianSums") -> "HessianSums":
+        self.products += other.products
+        if self.levels and other.levels:
+            self.levels += other.levels
+        return self
+
+
 @dataclass(frozen=True)
 class HessianPass:
     linear: Linear
@@ -28,11 +48,12 @@ class HessianPass:
     places: Ints  # each slot's row in the dense matrix, or -1
     size: int  # of that matrix, in slots
     diagonal: bool  # whether to sum the diagonal of every slot, on all rows
-    inclusion: (
-        Floats | None
-    )  # by slot: what its squared feature adds to a row's chance of being sampled. None: all rows
+    # By slot: what its squared feature adds to a row's chance of being sampled. None: all rows.
+    inclusion: Floats | None
     sample: bool
     weighting: Weighting = "curvature"
+    combinations: Combinations | None = None
+    levels: LevelTask | None = None  # the categories outside the dense matrix, which are summed on all rows
 
     @property
     def chunk_rows(self) -> int:
@@ -57,21 +78,22 @@ class HessianPass:
         return matrix + matrix.T, diagonal.T.ravel()
 
 
-def second_order(workspace: Workspace, task: HessianPass) -> Floats | None:
+def second_order(workspace: Workspace, task: HessianPass) -> HessianSums | None:
     slots, classes = task.linear.beta.shape
 
-    def add_up(blocks: Iterator[TaggedBlock]) -> Floats:
+    def add_up(blocks: Iterator[TaggedBlock]) -> HessianSums:
         sums = np.zeros((classes * task.size) ** 2 + classes * slots * task.diagonal)
         (halves, diagonal), pending = task.unpacked(sums), []
+        levels = LevelSums(task.levels, classes) if task.levels else None
         for block in (block for block, is_validation in blocks if not is_validation):
-            for chunk in _chunks(task, block, halves, diagonal):
+            for chunk in _chunks(task, block, halves, diagonal, levels):
                 pending.append(chunk)
                 if 2 * sum(len(dense) for dense, _, _ in pending) >= task.chunk_rows:
                     _add_dense(task, pending, halves)
                     pending = []
         if pending:
             _add_dense(task, pending, halves)
-        return sums
+        return HessianSums(sums, levels)
 
     with np.errstate(all="ignore"):
         return added(over_blocks(workspace, add_up, task.sample))
@@ -93,19 +115,31 @@ def _row_weights(task: HessianPass, block: Block) -> tuple[Floats, Floats | None
     return weight * curvature * (1 - curvature), np.sqrt(weight) * curvature
 
 
-def _chunks(task: HessianPass, block: Block, halves: Floats, diagonal: Floats) -> Iterator[_Chunk]:
+def _chunks(
+    task: HessianPass, block: Block, halves: Floats, diagonal: Floats, levels: LevelSums | None
+) -> Iterator[_Chunk]:
     centres = task.linear.centres
     own, outer = _row_weights(task, block)
     for c in range(len(own) if task.diagonal else 0):
         add_squares(block, centres, diagonal[c], own[c], False)
+    if levels:
+        levels.add(block, centres, own)
     if not task.size:
         return
+    combined = None
+    if task.combinations:
+        combined = task.linear._replace(beta=task.combinations.beta).predictors(block._replace(offset=NO_VALUES))
     rows: Ints = np.arange(block.rows)
     if task.inclusion is not None:
         rows, chances = _drawn(block, centres, task.inclusion, own.sum(axis=0))
         own, outer = own[:, rows] / chances, None if outer is None else outer[:, rows] / np.sqrt(chances)
     for chunk in (slice(first, first + task.chunk_rows) for first in range(0, len(rows), task.chunk_rows)):
-        yield _gathered(task, block, rows[chunk], own[:, chunk], None if outer is None else outer[:, chunk], halves)
+        dense = np.empty((len(rows[chunk]), len(centres)))
+        gather_dense(block, centres, rows[chunk], dense)
+        if task.combinations and combined is not None:
+            dense[:, task.combinations.slots] = combined[:, rows[chunk]].T
+        weights = own[:, chunk], None if outer is None else outer[:, chunk]
+        yield _with_levels_added(task, block, rows[chunk], dense, weights, halves)
 
 
 def _drawn(block: Block, centres: Floats, inclusion: Floats, curvature: Floats) -> tuple[Ints, Floats]:
@@ -118,14 +152,15 @@ def _drawn(block: Block, centres: Floats, inclusion: Floats, curvature: Floats) 
     return rows, np.minimum(chances[rows], 1.0)
 
 
-def _gathered(task: HessianPass, block: Block, rows: Ints, own: Floats, outer: Floats | None, halves: Floats) -> _Chunk:
+def _with_levels_added(
+    task: HessianPass, block: Block, rows: Ints, dense: Floats, weights: tuple[Floats, Floats | None], halves: Floats
+) -> _Chunk:
     """Adds the products that have a level in them, and leaves the dense ones."""
-    dense = np.empty((len(rows), len(task.linear.centres)))
-    gather_dense(block, task.linear.centres, rows, dense)
+    own, outer = weights
     if task.size > dense.shape[1]:
         for a, b in itertools.product(range(len(own)), repeat=2):
-            weights = own[a] if a == b or outer is None else task.sign * outer[a] * outer[b]
-            add_sparse_products(block, rows, dense, np.ascontiguousarray(weights), task.places, halves[a, b])
+            weight = own[a] if a == b or outer is None else task.sign * outer[a] * outer[b]
+            add_sparse_products(block, rows, dense, np.ascontiguousarray(weight), task.places, halves[a, b])
     return dense, own.T, own.T[:, :0] if outer is None else outer.T
 
 

@@ -3,37 +3,25 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from gddist.core import limits
-from gddist.core.arrays import Floats, Ints
+from gddist.core.arrays import Floats
+from gddist.design.block import INTERCEPT
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.first_order import first_order, unpacked
-from gddist.engine.hessian import HessianPass, Weighting, second_order
-from gddist.engine.loading import Dataset
-from gddist.execution.executor import Executor
+from gddist.engine.hessian import Weighting
+from gddist.engine.hessian_builder import HessianBuilder
+from gddist.engine.training_data import TrainingData
 from gddist.families.family import Family
 from gddist.model.linear import Linear
 from gddist.optim.nystrom import PROBES
-from gddist.optim.objective import Hessian, Measured, Point
+from gddist.optim.objective import Basis, Hessian, Measured, Point
 
 _EPSILON = sys.float_info.epsilon
-_PARTIAL_HEAD = 600  # coefficients in the dense part of a Hessian that can't hold them all
-_MOST_SPIKED = 200_000  # coefficients
+_MOST_FOR_NYSTROM = 200_000  # coefficients
 _MOST_REFINED = 10**8  # values
-_SKETCH_ROWS, _SKETCH_PRODUCTS, _ROWS_PER_COEFFICIENT = 100_000, 4e9, 20
 _AMPLE_ROWS = 200  # of the sample, for each coefficient and in each level
-
-
-@dataclass
-class TrainingData:
-    """A job's loaded rows, and how many times all of them have been read."""
-
-    executor: Executor
-    dataset: Dataset
-    passes: int = 0
 
 
 class MeanLoss:
@@ -55,12 +43,13 @@ class MeanLoss:
         self.least_width = family.least_width if family.is_kinked else None
         self.leeway = 1 / (family.typical_slope * np.sqrt(self._count * self.mean_squares))
         self.balanced = coordinates.balanced
-        self._head = self._head_slots()
-        self._sketch_rows, self.hessian_cost = self._size_up(rough)
-        # Each class would need spikes of its own, which cost more than they save.
+        self.classes, self._builder = coordinates.classes, HessianBuilder(rows, coordinates, sample, rough)
+        slots = np.arange(coordinates.slots)
+        self.is_number = coordinates.by_coordinate((slots > INTERCEPT) & (slots < len(coordinates.centres)))
+        # Each class would need a low-rank part of its own, which costs more than it saves.
         smooth_and_single = coordinates.classes == 1 and not family.is_kinked
-        self.needs_nystrom = smooth_and_single and not len(self._head) and coordinates.size <= _MOST_SPIKED
-        self.hessian_cost += PROBES * self.needs_nystrom
+        self.needs_nystrom = smooth_and_single and not self._builder.has_head and coordinates.size <= _MOST_FOR_NYSTROM
+        self.hessian_cost = self._builder.cost + (PROBES if self.needs_nystrom else 0)
         self.refinable = self._count * len(coordinates.centres) <= _MOST_REFINED
 
     def _count_pass(self) -> None:
@@ -95,34 +84,6 @@ class MeanLoss:
             measured.append(Measured(loss, smooth, gradient, validation_losses[k] / self._validation_weight, rounding))
         return measured
 
-    def _head_slots(self) -> Ints:
-        """The slots of the Hessian's dense part: all if they fit, else the dense ones and the smallest terms."""
-        coordinates = self._coordinates
-        dense, free = len(coordinates.centres), coordinates.free
-        others = free[free >= dense]
-        if coordinates.size <= limits.DENSE_HESSIAN and dense <= 2 * limits.DENSE_HESSIAN:
-            return np.concatenate([np.arange(dense), others])
-        if dense * coordinates.classes > limits.DENSE_HESSIAN:
-            return others[:0]
-        head, spans = [np.arange(dense)], self._rows.dataset.encoding.spans.values()
-        for span in sorted((span for span in spans if span.start >= dense), key=lambda span: span.stop - span.start):
-            if (sum(map(len, head)) + span.stop - span.start) * coordinates.classes <= _PARTIAL_HEAD:
-                head.append(others[(span.start <= others) & (others < span.stop)])
-        return np.concatenate(head)
-
-    def _size_up(self, rough: bool) -> tuple[int, float]:
-        """How many rows a sampled Hessian takes, and its cost in passes. Counts stand in for times, so runs repeat."""
-        classes, entries = self._coordinates.classes, self._rows.dataset.encoding.design.sparse_entries
-        dense, size = len(self._coordinates.centres), len(self._head) * classes
-        affordable = min(_SKETCH_ROWS, int(_SKETCH_PRODUCTS / (dense * classes) ** 2))
-        rows = max(affordable, _ROWS_PER_COEFFICIENT * size) // (4 if rough else 1)
-        rows = self._count if self._count <= 2 * rows else rows
-        # In nanoseconds, roughly.
-        one_pass = 2e6 + self._count * classes * (2 + 0.15 * dense + entries)
-        one_row = 2 * dense + classes**2 * (0.03 * dense**2 + entries * (dense / 2 + entries)) if size else 0
-        drawing = 50 if self._sample else 10  # the sample's blocks are small, so their overhead counts
-        return rows, 1 + (self._count * drawing + rows * one_row + 0.01 * size**3) / one_pass
-
     def sample_hessian(self, point: Point) -> Hessian | None:
         dataset, coordinates = self._rows.dataset, self._coordinates
         rarest = coordinates.mean_squares[coordinates.free[coordinates.free >= len(coordinates.centres)]].min(initial=1)
@@ -132,30 +93,14 @@ class MeanLoss:
         hessian = MeanLoss(self._rows, coordinates, self._family, sample=True).hessian(point, exact=True)
         return hessian._replace(exact=False, stride=dataset.weight / dataset.sample_weight)
 
-    def hessian(self, point: Point, exact: bool = False, weighting: Weighting = "curvature") -> Hessian:
+    def hessian(
+        self,
+        point: Point,
+        exact: bool = False,
+        weighting: Weighting = "curvature",
+        *,
+        basis: Basis | None = None,
+        linked: bool = True,
+    ) -> Hessian:
         self._count_pass()
-        coordinates, head = self._coordinates, self._head
-        classes, free = coordinates.classes, coordinates.free
-        places = np.full(coordinates.slots, -1, np.int32)
-        places[head] = np.arange(len(head))
-        complete, inclusion = bool((places[free] >= 0).all()), None
-        if not (exact := (exact and complete) or self._sketch_rows == self._count):
-            squares = coordinates.mean_squares
-            inclusion = np.divide(1, squares, out=np.zeros(len(squares)), where=(places >= 0) & (squares > 0))
-            inclusion *= self._sketch_rows / self._count / max(int(np.count_nonzero(inclusion)), 1)
-        task = HessianPass(
-            self.linear(point[0]), point[1], places, len(head), not complete, inclusion, self._sample, weighting
-        )
-        sums = self._rows.executor.total(second_order, task)
-        assert sums is not None
-        matrix, by_slot = task.assembled(sums / self._weight)
-
-        def by_class(positions: Ints) -> Ints:
-            return (positions[:, None] * classes + np.arange(classes)).ravel()
-
-        in_head = np.flatnonzero(places[free] >= 0)
-        kept, to_theta = by_class(places[free[in_head]]), np.repeat(1 / coordinates.scales, classes)
-        matrix = matrix[np.ix_(kept, kept)] * to_theta[by_class(in_head)] * to_theta[by_class(in_head), None]
-        diagonal: Floats = np.empty(coordinates.size) if complete else by_slot[by_class(free)] * to_theta**2
-        diagonal[by_class(in_head)] = matrix.diagonal()
-        return Hessian(by_class(in_head), matrix, diagonal, exact)
+        return self._builder.build(self.linear(point[0]), point[1], exact, weighting, basis, linked)

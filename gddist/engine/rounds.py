@@ -13,7 +13,8 @@ from gddist.engine.coordinates import Coordinates
 from gddist.engine.kernels.gather import WEIGHT
 from gddist.engine.kernels.incremental import COUNTERS, STEPS, Learner, learn
 from gddist.engine.lane import Lane
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
+from gddist.engine.training_data import TrainingData
 from gddist.engine.worker_lanes import Setup, WorkerLanes
 from gddist.execution.balancing import balance
 from gddist.execution.executor import added, sets_up

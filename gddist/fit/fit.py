@@ -7,8 +7,8 @@ from typing import NamedTuple
 from gddist.core.messages import plural
 from gddist.core.shared_settings import one_blas_thread
 from gddist.engine import loading
-from gddist.engine.objective import TrainingData
 from gddist.engine.precompile import compile_ahead
+from gddist.engine.training_data import TrainingData
 from gddist.execution.executor import Executor
 from gddist.fit import head_start
 from gddist.fit.monitor import DescentObserver, Monitor

@@ -6,7 +6,7 @@ import numpy as np
 
 from gddist.core.errors import InvalidInput
 from gddist.engine import block_cache, loading
-from gddist.engine.objective import TrainingData
+from gddist.engine.training_data import TrainingData
 from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.fit.candidates import add_candidate

@@ -8,7 +8,8 @@ from gddist.core import limits
 from gddist.core.arrays import Floats, Mask
 from gddist.core.errors import InvalidInput
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
+from gddist.engine.training_data import TrainingData
 from gddist.fit import starts
 from gddist.fit.structure import examine, structure_notices
 from gddist.model.fitted import FittedModel

@@ -9,7 +9,8 @@ from gddist.core.errors import InvalidInput
 from gddist.core.notices import Notice
 from gddist.design.block import INTERCEPT
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
+from gddist.engine.training_data import TrainingData
 from gddist.fit.structure import Structure
 from gddist.model.fitted import FittedModel
 from gddist.optim.hessians import Hessians

@@ -14,7 +14,8 @@ from gddist.design.block import INTERCEPT
 from gddist.design.encoding import Encoding
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.loading import Dataset
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
+from gddist.engine.training_data import TrainingData
 from gddist.families.squared import Squared
 from gddist.optim.factored import cholesky
 from gddist.options.sections import Model

@@ -7,30 +7,34 @@ from typing import Protocol
 import numpy as np
 
 from gddist.core.arrays import Floats, Ints, Mask
+from gddist.optim.basis import by_class
 from gddist.optim.factored import Factored
 from gddist.optim.objective import Hessian
+from gddist.optim.schur import SchurSolver
 from gddist.optim.state import record
 
 _LEAST_CURVATURE = 1e-18  # of the largest
 
 
 class BaseHessian(Protocol):
-    """A positive definite matrix. Each kind is a `record`, and `base_hessian` chooses among them."""
+    """A positive definite matrix. Each kind is a `record`, and `base_hessian` chooses among them.
+
+    Proximal Newton also multiplies by it, which only `HeadAndDiagonal` can do.
+    """
 
     @property
     def diagonal(self) -> Floats: ...
 
     @property
     def complete(self) -> bool:
-        """Whether it has every entry of the Hessian, and so gives a step's length as well as its direction."""
+        """Whether it has every entry of the Hessian."""
+
+    @property
+    def gives_length(self) -> bool:
+        """Whether it has enough of them to give a step's length as well as its direction."""
 
     def solve(self, vector: Floats) -> Floats:
         """Its inverse times `vector`, with 0 at the frozen coordinates."""
-
-    def times(self, vector: Floats) -> Floats: ...
-
-    def dense_block(self) -> tuple[Ints, Floats]:
-        """The coordinates that coordinate descent couples, and their matrix. It takes the rest as diagonal."""
 
 
 @record(
@@ -47,6 +51,10 @@ class HeadAndDiagonal:
     frozen: Mask
     complete: bool
 
+    @property
+    def gives_length(self) -> bool:
+        return self.complete
+
     @cached_property
     def _factored(self) -> Factored:
         return Factored(self.matrix)
@@ -61,14 +69,78 @@ class HeadAndDiagonal:
         product[self.head] = self.matrix @ vector[self.head]
         return product
 
-    def dense_block(self) -> tuple[Ints, Floats]:
-        return self.head, self.matrix
+
+@record("structured", {"hessian": "hessian", "ridge": "ridge", "frozen": "frozen"})
+@dataclass(frozen=True, eq=False)
+class Structured:
+    """A head in a basis of its own, groups of categories that are solved by Schur complements, and a diagonal."""
+
+    hessian: Hessian
+    ridge: Floats
+    frozen: Mask
+
+    @cached_property
+    def _kept(self) -> Ints:
+        return np.flatnonzero(~self.frozen[self.hessian.head])
+
+    @cached_property
+    def _head(self) -> Ints:
+        return self.hessian.head[self._kept]
+
+    @cached_property
+    def _transform(self) -> Floats | None:
+        basis = self.hessian.basis
+        return by_class(basis, len(self.hessian.head) // len(basis.features), self._kept) if basis else None
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        """The head's, with the ridge, in its own basis."""
+        matrix: Floats = self.hessian.matrix[np.ix_(self._kept, self._kept)]
+        transform = self._transform
+        if transform is None:
+            np.fill_diagonal(matrix, self.diagonal[self._head])
+            return matrix
+        matrix += (transform.T * self.ridge[self._head]) @ transform
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), np.finfo(np.float64).tiny))
+        return matrix
+
+    @cached_property
+    def _solvers(self) -> tuple[Factored, list[SchurSolver]]:
+        groups = [SchurSolver(group, self.diagonal, self.ridge, self.frozen) for group in self.hessian.groups]
+        return Factored(self._matrix), groups
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return _floored(self.hessian.diagonal) + self.ridge
+
+    @property
+    def complete(self) -> bool:
+        return self.hessian.complete
+
+    @property
+    def gives_length(self) -> bool:
+        covered = len(self.hessian.head) + sum(len(group.levels) for group in self.hessian.groups)
+        return covered == len(self.frozen)
+
+    def solve(self, vector: Floats) -> Floats:
+        (head, groups), transform = self._solvers, self._transform
+        solved = np.where(self.frozen, 0.0, vector / self.diagonal)
+        in_head = vector[self._head]
+        solved[self._head] = head.solve(in_head) if transform is None else transform @ head.solve(in_head @ transform)
+        for group in groups:
+            group.add_solution(vector, solved)
+        return solved
+
+
+def _floored(diagonal: Floats) -> Floats:
+    return np.maximum(diagonal, _LEAST_CURVATURE * diagonal.max() or 1.0)
 
 
 def base_hessian(hessian: Hessian, penalty_curvature: Floats, frozen: Mask) -> BaseHessian:
     """Adds the penalty's curvature to the loss's Hessian, and leaves out the frozen coordinates."""
-    floor = _LEAST_CURVATURE * hessian.diagonal.max() or 1.0
-    diagonal = np.maximum(hessian.diagonal, floor) + penalty_curvature
+    if hessian.groups or hessian.basis:
+        return Structured(hessian, penalty_curvature, frozen)
+    diagonal = _floored(hessian.diagonal) + penalty_curvature
     kept = np.flatnonzero(~frozen[hessian.head])
     head, matrix = hessian.head[kept], hessian.matrix[np.ix_(kept, kept)]
     np.fill_diagonal(matrix, diagonal[head])

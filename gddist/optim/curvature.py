@@ -120,7 +120,7 @@ class Curvature(Stateful):
         near = expected < _NEAR * now.cost
         # If a sampled Hessian still fails near the optimum, the sample misses something.
         exact = search_failed or (near and self._refreshes >= 3) or (objective.constant_curvature and self._age > 0)
-        return self._hessians.at(now.point, exact, own=near)
+        return self._hessians.at(now.point, exact, own=near, cost=self._cost)
 
     def _adopt(self, hessian: Hessian, own: bool) -> LbfgsMatrix:
         frozen = self._cost.frozen

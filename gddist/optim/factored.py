@@ -16,16 +16,22 @@ def cholesky(matrix: Floats) -> Floats | None:
         return None
 
 
+def damped_cholesky(unit: Floats, damping: float = _DAMPING) -> Floats:
+    """The lower factor of a matrix with a unit diagonal, to which just enough is added. It overwrites that diagonal."""
+    while damping < 100 * len(unit):
+        np.fill_diagonal(unit, 1 + damping)
+        if (lower := cholesky(unit)) is not None:
+            return lower
+        damping *= 100
+    return np.eye(len(unit))
+
+
 class Factored:
     """The Cholesky factor of a matrix, damped just enough to be positive definite."""
 
     def __init__(self, matrix: Floats, damping: float = _DAMPING) -> None:
         self._scale, size = 1 / np.sqrt(matrix.diagonal()), len(matrix)
-        unit, lower = matrix * self._scale * self._scale[:, None], None
-        while lower is None and damping < 100 * size:
-            np.fill_diagonal(unit, 1 + damping)
-            lower, damping = cholesky(unit), 100 * damping
-        self._lower = np.eye(size) if lower is None else lower
+        self._lower = damped_cholesky(matrix * self._scale * self._scale[:, None], damping)
         # NumPy has no triangular solver, and importing SciPy's takes longer than a small job's training.
         runs = (slice(first, first + _BLOCK) for first in range(0, size, _BLOCK))
         self._blocks = [(run, np.linalg.inv(self._lower[run, run])) for run in runs]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gddist.core.arrays import Floats
-from gddist.optim.base_hessian import BaseHessian
+from gddist.optim.base_hessian import BaseHessian, HeadAndDiagonal
 from gddist.optim.state import record
 
 _LEAST_PAIRS, _MOST_PAIRS = 5, 30
@@ -32,6 +32,7 @@ class LbfgsMatrix:
 
     def unrolled(self) -> tuple[float, Floats, Floats]:
         """The matrix as scale · base + factorsᵀ · diag(signs) · factors. Returns scale, factors and signs."""
+        assert isinstance(self.base, HeadAndDiagonal)
         scale, pairs = 1 / self._inverse_scale(), self.low_rank_pairs + self.pairs
         factors, signs = np.zeros((2 * len(pairs), len(self.base.diagonal))), np.tile([1.0, -1.0], len(pairs))
         for n, (step, change, product) in enumerate(pairs):
@@ -43,7 +44,7 @@ class LbfgsMatrix:
 
     def _inverse_scale(self) -> float:
         """What to multiply the base's inverse by. A partial Hessian gives the shape; the last step gives the size."""
-        if self.base.complete or not self.pairs:
+        if self.base.gives_length or not self.pairs:
             return 1.0
         _, change, product = self.pairs[-1]
         return product / float(change @ self._two_loop_recursion(change, self.low_rank_pairs, 1.0))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from gddist.core.arrays import Floats, Ints
+from gddist.core.arrays import Floats, Ints, Mask
 from gddist.optim.state import record
 
 Point = tuple[Floats, float]  # coefficients, and the width that a kinked loss is smoothed over
@@ -19,6 +19,39 @@ class Measured(NamedTuple):
     rounding: float  # how far rounding may have moved the loss
 
 
+@record("basis", {"features": "features", "replaced": "replaced", "combinations": "combinations"})
+class Basis(NamedTuple):
+    """Columns of a Hessian's head that stand for linear combinations. A feature has a coordinate for each class."""
+
+    features: Ints  # all of the head's
+    replaced: Ints
+    combinations: Floats  # (features, replaced)
+
+
+@record(
+    "level_group",
+    {
+        "levels": "levels",
+        "term_sizes": "term_sizes",
+        "numbers": "numbers",
+        "among_numbers": "among_numbers",
+        "with_numbers": "with_numbers",
+        "pairs": "pairs",
+        "pair_sums": "pair_sums",
+    },
+)
+class LevelGroup(NamedTuple):
+    """The Hessian's entries for some linked categories, or for one, and between them and the number columns."""
+
+    levels: Ints  # coordinates, term by term
+    term_sizes: Ints
+    numbers: Ints  # coordinates, with the intercept
+    among_numbers: Floats
+    with_numbers: Floats  # (levels, numbers)
+    pairs: Ints  # (2, pairs): places in `levels`, each pair once
+    pair_sums: Floats
+
+
 @record(
     "hessian",
     {
@@ -28,6 +61,8 @@ class Measured(NamedTuple):
         "exact": "exact",
         "low_rank": "low_rank",
         "stride": "stride",
+        "basis": "basis",
+        "groups": "groups",
     },
 )
 class Hessian(NamedTuple):
@@ -36,9 +71,11 @@ class Hessian(NamedTuple):
     head: Ints
     matrix: Floats
     diagonal: Floats
-    exact: bool  # from all rows, not a weighted sample of them
+    exact: bool  # from all rows, not a weighted sample of them. With `groups`: it has every link that fits
     low_rank: Floats | None = None  # with no `head`: Nyström rows, whose outer products add to the diagonal
     stride: float = 1.0  # if it is from the sample alone: the most times that it can exceed the true one
+    basis: Basis | None = None  # what the head's `matrix` and diagonal are in
+    groups: Sequence[LevelGroup] = ()  # categories outside the head, independent of each other given the numbers
 
     @property
     def complete(self) -> bool:
@@ -49,6 +86,8 @@ class Objective(Protocol):
     """The mean loss over the rows, as a function of the coefficients."""
 
     mean_squares: Floats  # of each coordinate's feature
+    is_number: Mask  # by coordinate: whether its feature is a dense column
+    classes: int  # coordinates for each feature
     constant_curvature: bool
     refinable: bool  # whether passes are cheap enough to spend on digits beyond the tolerance
     least_width: float | None  # None: the loss is smooth
@@ -62,7 +101,8 @@ class Objective(Protocol):
     def measure(self, points: Sequence[Point]) -> list[Measured]:
         """Measures the loss and its gradient at all the points, in one pass."""
 
-    def hessian(self, point: Point, exact: bool = False) -> Hessian: ...
+    def hessian(self, point: Point, exact: bool = False, *, basis: Basis | None = None, linked: bool = True) -> Hessian:
+        """Takes a pass. Unless `linked`, categories outside the head get only their diagonal."""
 
     def sample_hessian(self, point: Point) -> Hessian | None:
         """The Hessian of the sample, which takes no pass. None if the sample is too small."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gddist.core.arrays import Floats, Mask
+from gddist.optim.base_hessian import HeadAndDiagonal
 from gddist.optim.factored import Factored
 from gddist.optim.kernels.coordinate import sweep_coordinates
 from gddist.optim.lbfgs import LbfgsMatrix
@@ -19,8 +20,9 @@ def proximal_newton_step(
 ) -> tuple[Floats, float]:
     """Returns the step, and the decrease that the model expects of it."""
     base, l1 = curvature.base, penalty.l1
+    assert isinstance(base, HeadAndDiagonal)
     scale, factors, signs = curvature.unrolled()
-    head, block = base.dense_block()
+    head, block = base.head, base.matrix
     matrix, diagonal = scale * block, scale * base.diagonal
     by_coordinate = np.ascontiguousarray(factors.T)
     places = np.full(len(theta), -1)

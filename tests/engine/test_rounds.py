@@ -11,8 +11,9 @@ from gddist.core.errors import Stopped
 from gddist.engine import block_cache, loading
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.lane import Lane
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
 from gddist.engine.rounds import Rounds
+from gddist.engine.training_data import TrainingData
 from gddist.execution.local import LocalExecutor
 from gddist.execution.workspace import Workspace
 from gddist.job.sources import open_sources

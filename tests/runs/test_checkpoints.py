@@ -13,7 +13,7 @@ from services import same
 import gddist
 from gddist.core import limits
 from gddist.engine import loading
-from gddist.engine.objective import TrainingData
+from gddist.engine.training_data import TrainingData
 from gddist.execution.connect import connect
 from gddist.fit.problem import Problem
 from gddist.fit.result import conclude

@@ -12,7 +12,8 @@ from samples import spark_vectors, table, with_categories
 from gddist import InvalidInput
 from gddist.engine import block_cache, loading
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.objective import MeanLoss, TrainingData
+from gddist.engine.objective import MeanLoss
+from gddist.engine.training_data import TrainingData
 from gddist.execution.local import LocalExecutor
 from gddist.execution.workspace import Workspace
 from gddist.job.sources import open_sources

@@ -1,0 +1,63 @@
+"""Keeps a Hessian accurate when its columns are nearly dependent, as start and end times are, or powers of a year.
+
+A Hessian squares the columns' condition number, so their small differences are lost in its rounding. The remedy is as
+in Cholesky QR2: replace such a column by what the others leave unexplained of it, and take the Hessian again.
+"""
+
+import numpy as np
+
+from gddist.core.arrays import Floats, Ints, Mask
+from gddist.optim.factored import cholesky, damped_cholesky
+from gddist.optim.objective import Basis, Hessian, Objective, Point
+
+_WELL_DETERMINED = 1e-9  # the share of a column's curvature that the others leave unexplained
+_MOST_REFINEMENTS = 3  # each gains about 14 digits of that share
+
+
+def refined(objective: Objective, point: Point, hessian: Hessian, ridge: Floats, frozen: Mask) -> Hessian:
+    """The Hessian itself if its columns are well determined, and otherwise one taken on better columns."""
+    for _ in range(_MOST_REFINEMENTS):
+        if (basis := better_basis(hessian, objective.is_number, objective.classes, ridge, frozen)) is None:
+            break
+        hessian = objective.hessian(point, exact=hessian.complete or hessian.exact, basis=basis)
+    return hessian
+
+
+def transform(basis: Basis | None, features: int) -> Floats:
+    """The matrix T whose columns give each of the head's columns, as it was summed, from the original ones."""
+    matrix = np.eye(features)
+    if basis:
+        matrix[:, np.searchsorted(basis.features, basis.replaced)] = basis.combinations
+    return matrix
+
+
+def better_basis(hessian: Hessian, is_number: Mask, classes: int, ridge: Floats, frozen: Mask) -> Basis | None:
+    """None if no number column needs replacing. All classes share one basis."""
+    features = hessian.head[::classes] // classes
+    free = ~np.asarray(frozen.reshape(-1, classes).all(axis=1))[features]
+    numbers = is_number[::classes][features] & free
+    if not numbers.any() or not np.isfinite(hessian.matrix).all():
+        return None
+    gram = sum(hessian.matrix[c::classes, c::classes] for c in range(classes))
+    earlier, strengths = transform(hessian.basis, len(features)), ridge[::classes][features]
+    gram = gram + ((earlier.T * strengths) @ earlier if hessian.basis else np.diag(strengths))
+    # Levels come first, since only a number can be replaced.
+    order = np.concatenate([np.flatnonzero(free & ~numbers), np.flatnonzero(numbers)])
+    order = order[gram.diagonal()[order] > 0]
+    scale = gram.diagonal()[order] ** -0.5
+    unit = gram[np.ix_(order, order)] * scale * scale[:, None]
+    if (lower := cholesky(unit)) is None:
+        lower = damped_cholesky(unit)
+    if not len(weak := np.flatnonzero((lower.diagonal() ** 2 < _WELL_DETERMINED) & numbers[order])):
+        return None
+    residuals = np.zeros((len(features), len(weak)))
+    targets = np.eye(len(order))[:, weak] * lower.diagonal()[weak]
+    residuals[order] = np.linalg.solve(lower.T, targets) * scale[:, None] / scale[weak]
+    earlier[:, order[weak]] = earlier @ residuals
+    replaced = np.union1d(features[order[weak]], hessian.basis.replaced if hessian.basis else features[:0])
+    return Basis(features, replaced, earlier[:, np.searchsorted(features, replaced)])
+
+
+def by_class(basis: Basis, classes: int, kept: Ints) -> Floats:
+    """`transform` for all classes, among the `kept` coordinates of the head."""
+    return np.asarray(np.kron(transform(basis, len(basis.features)), np.eye(classes))[np.ix_(kept, kept)])
