@@ -18,6 +18,7 @@ from gddist.design.levels import Vocabulary, natural_sort_keys
 from gddist.design.sketches import LevelStats
 from gddist.design.terms.learned import Prescanned, SlotStatistics, TrainingSums, too_large_to_square
 from gddist.design.terms.term import LevelTerm, SparseTerm, Term
+from gddist.sources.schema import Schema
 from gddist.sources.types import Kind, kind_of
 
 
@@ -29,21 +30,22 @@ class Statistics:
     means: Floats  # of numeric columns; 0 elsewhere
     deviations: Floats  # what standardising divides by; 1 for indicators and constant columns
     mean_squares: Floats  # about `means` for dense columns, about 0 for the others
-    constant: Mask
+    precision: Floats  # how far rounding may have moved a value, as a share of it
+    constant: Mask  # but for rounding
     reference: Mask  # fixed at 0 by an unpenalised model with an intercept
     sole_outcomes: Floats  # the one target value or class that a level's rows all have, or NaN
     mean_target: Floats  # the constant model's prediction; for multinomial, each class's proportion
 
 
 def summarise(
-    design: Design, training: ColumnStats, target_type: pa.DataType, prescanned: Prescanned
+    design: Design, training: ColumnStats, schema: Schema, prescanned: Prescanned
 ) -> tuple[Encoding, Statistics]:
     levels: dict[Term, LevelStats] = {}
     for term in design.decoded_terms:
         if isinstance(term, LevelTerm):
             found = training.level_stats(term)
             levels[term] = _in_order(found, term.sort_keys(found.labels))
-    label_type, labels = _label_type(target_type), None
+    label_type, labels = _label_type(schema.type_of(design.target)), None
     if design.needs_labels:
         found = training.level_stats(None)
         labels = _in_order(found, list(found.labels) if label_type == "text" else natural_sort_keys(found.labels[0]))
@@ -55,9 +57,12 @@ def summarise(
         label_type=label_type,
     )
     sums = TrainingSums(training.weight, levels, training.sparse_sums, design.plain_numbers, prescanned)
+    precision = np.full(encoding.slots, np.finfo(np.float64).eps)
+    for dense, span in design.dense_spans.items():
+        precision[span] = dense.precision(schema)
     parts = [  # in the order of the slots
         SlotStatistics(rows=training.rows, mean_squares=np.ones(1)),  # the intercept
-        _dense_statistics(design, training),
+        _dense_statistics(design, training, precision[: design.dense_slots]),
         *(term.statistics(sums) for term in design.decoded_terms if isinstance(term, SparseTerm)),
         SlotStatistics(rows=0, mean_squares=np.zeros(1)),  # the unseen levels
     ]
@@ -70,6 +75,7 @@ def summarise(
         means=joined(lambda part: part.means),
         deviations=joined(lambda part: part.deviations),
         mean_squares=joined(lambda part: part.mean_squares),
+        precision=precision,
         constant=joined(lambda part: part.constant),
         reference=joined(lambda part: part.reference),
         sole_outcomes=_as_classes(joined(lambda part: part.sole_outcomes), labels),
@@ -77,13 +83,14 @@ def summarise(
     )
 
 
-def _dense_statistics(design: Design, training: ColumnStats) -> SlotStatistics:
+def _dense_statistics(design: Design, training: ColumnStats, precision: Floats) -> SlotStatistics:
     """The statistics of all the dense terms at once, since there may be thousands."""
     variances = training.moments.squares / training.weight
     if not (finite := np.isfinite(variances)).all():
         raise too_large_to_square(next(t.name for t, span in design.dense_spans.items() if not finite[span].all()))
     features = slice(INTERCEPT + 1, None)
     means, variances = training.moments.mean[features], variances[features]
+    variances = np.where(np.sqrt(variances) <= precision[features] * np.abs(means), 0.0, variances)
     return SlotStatistics.of_numbers(training.rows, means, variances, mean_squares=variances)
 
 

@@ -10,16 +10,19 @@ from gddist.core.arrays import Floats, Ints
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.hessian import Combinations, HessianPass, Weighting, second_order
 from gddist.engine.level_plan import LevelPlan
+from gddist.engine.level_sums import LevelSums
 from gddist.engine.linkage import Group, linked_groups, matches
 from gddist.engine.training_data import TrainingData
 from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear
+from gddist.optim.factored import whitening
 from gddist.optim.objective import Basis, Hessian
 
 _PARTIAL_HEAD = 600  # coefficients in the dense part of a Hessian that can't hold them all
 _SKETCH_ROWS, _SKETCH_PRODUCTS, _ROWS_PER_COEFFICIENT = 100_000, 4e9, 20
 # Pairs of levels: a Hessian with more of them than this share of the rows costs more to solve than passes do.
 _USUAL_PAIRS, _LEAST_PAIRS = 0.4, 200_000
+_MUCH_EXPLAINED = 0.85
 _BYTES_PER_PAIR, _BYTES_PER_SUM = 1_000, 40  # of the memory limit, with room for the copies that solving makes
 
 
@@ -111,10 +114,9 @@ class HessianBuilder:
         places = np.full(coordinates.slots, -1, np.int32)
         places[head] = np.arange(len(head))
         covered = places >= 0
-        complete = bool(covered[free].all())
         if levels:
             covered[levels.slots] = True
-        all_rows = (exact and complete) or self._sketch_rows == self._count
+        all_rows = (exact and not levels) or self._sketch_rows == self._count
         task = HessianPass(
             linear=linear,
             width=width,
@@ -129,7 +131,7 @@ class HessianBuilder:
         )
         sums = self._data.executor.total(second_order, task)
         assert sums is not None
-        matrix, by_slot = task.assembled(sums.products / self._weight)
+        by_slots, by_slot = task.assembled(sums.products / self._weight)
 
         def by_class(positions: Ints) -> Ints:
             return (positions[:, None] * classes + np.arange(classes)).ravel()
@@ -139,14 +141,32 @@ class HessianBuilder:
             by_slot[by_class(levels.slots)] = sums.levels.with_numbers[:, :, 0].T.ravel() / self._weight
         in_head, to_theta = by_class(np.flatnonzero(places[free] >= 0)), np.repeat(1 / coordinates.scales, classes)
         kept = by_class(places[free][places[free] >= 0])
-        matrix = matrix[np.ix_(kept, kept)] * to_theta[in_head] * to_theta[in_head, None]
+        matrix = by_slots[np.ix_(kept, kept)] * to_theta[in_head] * to_theta[in_head, None]
         diagonal = by_slot[by_class(free)] * to_theta**2
         diagonal[in_head] = matrix.diagonal()
         if not (levels and sums.levels):
             return Hessian(in_head, matrix, diagonal, all_rows, basis=basis)
         has_every_link = exact or self._groups(thorough=False) == self._groups(thorough=True)
         groups = levels.groups(sums.levels, self._weight)
-        return Hessian(in_head, matrix, diagonal, has_every_link, basis=basis, groups=groups)
+        is_whole = len(groups) == classes and len(head) == self._dense == len(levels.task.numbers)
+        may_hide = not is_whole and (basis is not None or self._explains_a_number(sums.levels, by_slots * self._weight))
+        return Hessian(in_head, matrix, diagonal, has_every_link, None, 1.0, basis, groups, may_hide)
+
+    def _explains_a_number(self, sums: LevelSums, head: Floats) -> bool:
+        """Whether the categories, one by one, explain much of some combination of the numbers. By the first class."""
+        dense, classes = self._dense, self._coordinates.classes
+        if sums.among_numbers.shape[1] < dense:  # they weren't summed
+            return True
+        among, by_level = (
+            sums.among_numbers[0],
+            np.vstack([sums.with_numbers[0], head[::classes, ::classes][dense:, :dense]]),
+        )
+        if not (among[0, 0] > 0 and np.isfinite(among).all()):
+            return True
+        means, weights = among[0, 1:] / among[0, 0], np.maximum(by_level[:, :1], 1e-300)
+        rotation = whitening(among[1:, 1:] - np.outer(means, among[0, 1:]), np.ones(dense - 1, bool))
+        explained = (by_level[:, 1:] - weights * means) @ rotation / np.sqrt(weights)
+        return bool(np.linalg.eigvalsh(explained.T @ explained).max(initial=0) > _MUCH_EXPLAINED)
 
     def _inclusion(self, places: Ints) -> Floats:
         squares = self._coordinates.mean_squares

@@ -104,12 +104,12 @@ def load(executor: Executor, options: FitOptions, plan: DataPlan, only: int = 0)
         raise _no_rows(source, options, counts, validation.rows)
     if options.data.validation and not (validation.rows or only):
         raise InvalidInput("data.validation selects no rows. Raise the fraction, or check its filter, groups or files.")
-    encoding, statistics = summarise(design, training, source.schema.type_of(design.target), prescanned)
+    encoding, statistics = summarise(design, training, source.schema, prescanned)
     prescan.check_coefficients((encoding.slots - 2) * encoding.classes)
     found = plan.notices + notices.counted(counts) + _unseen_in_validation(encoding, validation)
     streamed, sampled, sample_weight = np.sum(executor.each(block_cache.finish, encoding, not only), axis=0).tolist()
-    if sampled < _LEAST_SAMPLE_ROWS_PER_COLUMN * design.dense_slots + _LEAST_SAMPLE_ROWS:  # the filter left few
-        sampled = 0
+    if sampled < max(_LEAST_SAMPLE_ROWS_PER_COLUMN * design.dense_slots + _LEAST_SAMPLE_ROWS, encoding.slots):
+        sampled = 0  # the filter left few, or they would miss most levels
     return Dataset(
         encoding=encoding,
         statistics=statistics,

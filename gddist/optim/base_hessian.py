@@ -33,6 +33,15 @@ class BaseHessian(Protocol):
     def gives_length(self) -> bool:
         """Whether it has enough of them to give a step's length as well as its direction."""
 
+    @property
+    def has_groups(self) -> bool: ...
+
+    @property
+    def may_hide_flat_direction(self) -> bool: ...
+
+    def tempered(self, step: Floats, safe_move: float) -> Floats:
+        """Shortens the long steps of single levels, so that a few rare ones don't set the length for all."""
+
     def solve(self, vector: Floats) -> Floats:
         """Its inverse times `vector`, with 0 at the frozen coordinates."""
 
@@ -51,9 +60,14 @@ class HeadAndDiagonal:
     frozen: Mask
     complete: bool
 
+    has_groups = may_hide_flat_direction = False
+
     @property
     def gives_length(self) -> bool:
         return self.complete
+
+    def tempered(self, step: Floats, safe_move: float) -> Floats:
+        return step
 
     @cached_property
     def _factored(self) -> Factored:
@@ -121,6 +135,27 @@ class Structured:
     def gives_length(self) -> bool:
         covered = len(self.hessian.head) + sum(len(group.levels) for group in self.hessian.groups)
         return covered == len(self.frozen)
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.hessian.groups)
+
+    @property
+    def may_hide_flat_direction(self) -> bool:
+        return self.hessian.may_hide_flat_direction
+
+    def tempered(self, step: Floats, safe_move: float) -> Floats:
+        if np.abs(step).max() <= safe_move:
+            return step
+        step = step.copy()
+        for group in self.hessian.groups:
+            for levels in np.split(group.levels, np.cumsum(group.term_sizes)[:-1]):
+                # What all of a category's levels share is made up by the intercept, and moves no predictor.
+                shared = np.average(step[levels], weights=self.diagonal[levels]) if len(levels) else 0.0
+                own = (step[levels] - shared) / safe_move
+                long = np.abs(own) > 1
+                step[levels[long]] = shared + safe_move * np.sign(own[long]) * (1 + np.log(np.abs(own[long])) / 2)
+        return step
 
     def solve(self, vector: Floats) -> Floats:
         (head, groups), transform = self._solvers, self._transform

@@ -14,12 +14,14 @@ _WELL_DETERMINED = 1e-9  # the share of a column's curvature that the others lea
 _MOST_REFINEMENTS = 3  # each gains about 14 digits of that share
 
 
-def refined(objective: Objective, point: Point, hessian: Hessian, ridge: Floats, frozen: Mask) -> Hessian:
+def refined(
+    objective: Objective, point: Point, hessian: Hessian, ridge: Floats, frozen: Mask, linked: bool = True
+) -> Hessian:
     """The Hessian itself if its columns are well determined, and otherwise one taken on better columns."""
     for _ in range(_MOST_REFINEMENTS):
         if (basis := better_basis(hessian, objective.is_number, objective.classes, ridge, frozen)) is None:
             break
-        hessian = objective.hessian(point, exact=hessian.complete or hessian.exact, basis=basis)
+        hessian = objective.hessian(point, exact=hessian.complete or hessian.exact, basis=basis, linked=linked)
     return hessian
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gddist.core.arrays import Floats
+from gddist.core.arrays import Floats, Mask
 
 _DAMPING = 1e-14  # relative to the diagonal: about the rounding error of its sums
 _BLOCK = 64
+_DEPENDENT = 1e-13  # an eigenvalue of a matrix with a unit diagonal
 
 
 def cholesky(matrix: Floats) -> Floats | None:
@@ -44,3 +45,12 @@ class Factored:
             solved[run] = solved[run] @ inverse
             solved[: run.start] -= solved[run] @ lower[run, : run.start]
         return np.asarray(self._scale * solved)
+
+
+def whitening(matrix: Floats, free: Mask) -> Floats:
+    """Columns W with Wᵀ · matrix · W = I, which span all but the dependent directions."""
+    diagonal = matrix.diagonal()
+    scale = np.where(free & (diagonal > 0), np.maximum(diagonal, 1e-300) ** -0.5, 0.0)
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    kept = values > _DEPENDENT
+    return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(values[kept]))

@@ -63,6 +63,7 @@ class LevelGroup(NamedTuple):
         "stride": "stride",
         "basis": "basis",
         "groups": "groups",
+        "may_hide_flat_direction": "may_hide_flat_direction",
     },
 )
 class Hessian(NamedTuple):
@@ -76,6 +77,7 @@ class Hessian(NamedTuple):
     stride: float = 1.0  # if it is from the sample alone: the most times that it can exceed the true one
     basis: Basis | None = None  # what the head's `matrix` and diagonal are in
     groups: Sequence[LevelGroup] = ()  # categories outside the head, independent of each other given the numbers
+    may_hide_flat_direction: bool = False  # where a number is explained by categories that it takes as independent
 
     @property
     def complete(self) -> bool:
@@ -92,6 +94,7 @@ class Objective(Protocol):
     refinable: bool  # whether passes are cheap enough to spend on digits beyond the tolerance
     least_width: float | None  # None: the loss is smooth
     leeway: Floats  # about each coordinate's standard error, per unit of a kinked loss
+    safe_move: float  # of a row's predictor: over this much, its curvature changes little
     hessian_cost: float  # in passes
     needs_nystrom: bool  # whether its dense columns are too many for a Hessian, and get a Nyström approximation
 

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gddist.core.arrays import Floats, Ints, Mask
-from gddist.optim.factored import Factored
+from gddist.optim.factored import Factored, whitening
 from gddist.optim.objective import LevelGroup
 
 _DAMPING = 1e-10  # of the diagonal. Whole categories are aliased with each other, and sums of many rows are rounded
-_DEPENDENT = 1e-13  # an eigenvalue of the numbers' correlations
 _FILL, _LEAST_FILL = 8, 1_000_000  # products in one elimination: per entry of the matrix, and in any case
 
 
@@ -35,7 +34,7 @@ class SchurSolver:
         self._levels, self._numbers = group.levels, group.numbers
         self._scale = np.where(frozen[group.levels], 0.0, diagonal[group.levels] ** -0.5)
         among_numbers = group.among_numbers + np.diag(penalty_curvature[group.numbers])
-        self._rotation = _whitening(among_numbers, ~frozen[group.numbers])
+        self._rotation = whitening(among_numbers, ~frozen[group.numbers])
         self._with_numbers = (group.with_numbers @ self._rotation) * self._scale[:, None]
         self._eliminations: list[_Elimination] = []
         corner = np.eye(self._rotation.shape[1]) * (1 + _DAMPING)
@@ -95,15 +94,6 @@ class SchurSolver:
             whole[step.levels], whole[step.rest] = part - coupled / step.pivots, levels
             levels = whole
         return levels
-
-
-def _whitening(matrix: Floats, free: Mask) -> Floats:
-    """Columns W with Wᵀ · matrix · W = I, which span all but the dependent directions."""
-    diagonal = matrix.diagonal()
-    scale = np.where(free & (diagonal > 0), np.maximum(diagonal, 1e-300) ** -0.5, 0.0)
-    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
-    kept = values > _DEPENDENT
-    return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(values[kept]))
 
 
 def _cheap_to_eliminate(matrix: Any, in_term: Mask) -> Mask:

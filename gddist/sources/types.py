@@ -77,6 +77,14 @@ def comparable(type_: pa.DataType) -> pa.DataType:
     return pa.float32() if pa.types.is_float16(type_) else type_
 
 
+def precision_of(stored: pa.DataType) -> float:
+    """The machine epsilon of a column's numbers, or of its vectors'. Any type but a narrow float is read as float64."""
+    type_ = plain(stored)
+    if kind_of(type_) in VECTORS:
+        return precision_of((type_["values"].type if pa.types.is_struct(type_) else type_).value_type)
+    return {pa.float16(): 2.0**-10, pa.float32(): 2.0**-23}.get(type_, 2.0**-52)
+
+
 def logical_type(stored: pa.DataType) -> LogicalType | None:
     """What the type's values stand for, or None if they are not single values."""
     type_, kind = plain(stored), kind_of(stored)

@@ -15,7 +15,7 @@ from gddist.design.levels import LevelEntries, Levels
 from gddist.design.terms.learned import Prescanned, SlotStatistics, TrainingSums
 from gddist.sources.numbers import Ragged
 from gddist.sources.schema import Schema
-from gddist.sources.types import Kind
+from gddist.sources.types import Kind, precision_of
 
 NUMERIC = (Kind.NUMBER, Kind.TIME, Kind.EMPTY)
 SCALAR = (*NUMERIC, Kind.TEXT, Kind.BYTES)
@@ -64,6 +64,10 @@ class Term(ABC):
     @abstractmethod
     def stored_bytes(self, schema: Schema) -> int:
         """About what it takes of each row in a block."""
+
+    def precision(self, schema: Schema) -> float:
+        """How far rounding may have moved one of its values, as a share of that value."""
+        return max(precision_of(schema.type_of(column)) for column in self.columns)
 
     @abstractmethod
     def roles(self) -> dict[str, str]:

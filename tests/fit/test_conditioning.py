@@ -1,0 +1,53 @@
+"""Nearly dependent columns are fitted, and only those that are dependent to their own rounding are aliased."""
+
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import notices, table, targets
+
+
+def start_and_end(loss, rows, scale=60):
+    rng = np.random.default_rng(1)
+    start, seconds = np.round(1.7e9 + rng.uniform(0, 3e8, rows)), np.round(rng.exponential(scale, rows))
+    return pd.DataFrame({"start": start, "end": start + seconds, "y": targets(loss, seconds / scale - 1, rng)})
+
+
+@pytest.mark.parametrize("rows", [600, 300_000])
+@pytest.mark.parametrize("scale", [60, 2])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "multinomial", "quantile"])
+def test_start_and_end_times_fit_as_start_and_duration_do(fit, loss, scale, rows):
+    frame = start_and_end(loss, rows, scale)
+    run, plain = fit(frame, loss), fit(frame.assign(end=frame.end - frame.start), loss)
+    assert (run.summary["verdict"], notices(run, "aliased")) == ("converged", {})
+    assert run.summary["cost"] == pytest.approx(plain.summary["cost"], rel=3e-6 if loss == "quantile" else 1e-7)
+
+
+@pytest.mark.parametrize("degree", [3, 4, 5])
+def test_powers_of_a_year(fit, degree):
+    rng = np.random.default_rng(0)
+    year = rng.integers(1990, 2025, 2000)
+    centred = np.polynomial.legendre.legvander((year - 2007) / 17, degree)
+    y = centred.sum(axis=1) + rng.normal(size=len(year))
+    powers = {f"p{n}": [float(Fraction(int(value)) ** n) for value in year] for n in range(1, degree + 1)}
+    summary = fit(pd.DataFrame(powers).assign(y=y)).summary
+    best = np.mean((y - centred @ np.linalg.lstsq(centred, y)[0]) ** 2) / 2
+    assert (summary["verdict"], summary["cost"]) == ("converged", pytest.approx(best, rel=1e-4))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("levels", [3, 4000])
+def test_a_sum_that_was_rounded_is_aliased(fit, dtype, levels):
+    frame = table(rows=20_000).astype(dict.fromkeys(("x1", "x2", "x3"), dtype))
+    frame = frame.assign(x2=frame.x2 + 1e4, shop=(frame.index % levels).astype(str))
+    run = fit(frame.assign(total=frame.x1 + frame.x2 - frame.x3 / 7), l2=0)
+    assert list(notices(run, "aliased")) == ["total"]
+    assert run.summary["cost"] == pytest.approx(fit(frame, l2=0).summary["cost"], rel=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_column_that_is_constant_but_for_rounding(fit, dtype):
+    third = np.dtype(dtype).type(0.3)
+    run = fit(table().assign(c=np.array([third, np.nextafter(third, 1)] * 300, dtype), d=2**24 + np.arange(600) % 2))
+    assert (list(notices(run, "constant")), run.model.coefficients["c"]) == (["c"], 0)
