@@ -56,9 +56,14 @@ class HessianPass:
     levels: LevelTask | None = None  # the categories outside the dense matrix, which are summed on all rows
 
     @property
+    def dense_size(self) -> int:
+        """How many dense slots the matrix has. They come first in it, from the intercept on."""
+        return int(np.count_nonzero(self.places[: len(self.linear.centres)] >= 0))
+
+    @property
     def chunk_rows(self) -> int:
         """Enough that their product outweighs adding it to the matrix."""
-        width = len(self.linear.centres) * self.linear.beta.shape[1]
+        width = max(self.dense_size, 1) * self.linear.beta.shape[1]
         return max(_CHUNK_VALUES // width, _LEAST_CHUNK_ROWS, min(2 * width, 32 * _CHUNK_VALUES // width))
 
     @property
@@ -134,8 +139,8 @@ def _chunks(
         rows, chances = _drawn(block, centres, task.inclusion, own.sum(axis=0))
         own, outer = own[:, rows] / chances, None if outer is None else outer[:, rows] / np.sqrt(chances)
     for chunk in (slice(first, first + task.chunk_rows) for first in range(0, len(rows), task.chunk_rows)):
-        dense = np.empty((len(rows[chunk]), len(centres)))
-        gather_dense(block, centres, rows[chunk], dense)
+        dense = np.empty((len(rows[chunk]), task.dense_size))
+        gather_dense(block, centres, rows[chunk], task.places, dense)
         if task.combinations and combined is not None:
             dense[:, task.combinations.slots] = combined[:, rows[chunk]].T
         weights = own[:, chunk], None if outer is None else outer[:, chunk]

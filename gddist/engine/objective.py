@@ -6,15 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gddist.core.arrays import Floats
+from gddist.core.arrays import Floats, Ints
 from gddist.design.block import INTERCEPT
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.first_order import first_order, unpacked
+from gddist.engine.gram import gram_matrix
 from gddist.engine.hessian import Weighting
 from gddist.engine.hessian_builder import HessianBuilder
 from gddist.engine.training_data import TrainingData
 from gddist.families.family import Family
 from gddist.model.linear import Linear
+from gddist.optim.lbfgs import usual_pairs
 from gddist.optim.nystrom import PROBES
 from gddist.optim.objective import Basis, Hessian, Measured, Point
 
@@ -38,6 +40,7 @@ class MeanLoss:
         self._to_beta = (1 / coordinates.scales)[:, None]
         self._to_gradient = self._to_beta / self._weight
         self.passes = 0
+        self.most_pairs = usual_pairs(coordinates.size)
         self.mean_squares = coordinates.theta_squares
         self.constant_curvature = family.has_constant_curvature
         self.least_width = family.least_width if family.is_kinked else None
@@ -60,6 +63,12 @@ class MeanLoss:
         return Linear(self._family, self._coordinates.centres, self._coordinates.beta(theta))
 
     def measure(self, points: Sequence[Point]) -> list[Measured]:
+        """Candidates that propose the same array, as they do at their start, share its measurement."""
+        distinct = {(id(theta), width): (theta, width) for theta, width in points}
+        measured = dict(zip(distinct, self._measure(list(distinct.values())), strict=True))
+        return [measured[id(theta), width] for theta, width in points]
+
+    def _measure(self, points: Sequence[Point]) -> list[Measured]:
         self._count_pass()
         coordinates, count = self._coordinates, len(points)
         classes, free, weight = coordinates.classes, coordinates.free, self._weight
@@ -83,6 +92,10 @@ class MeanLoss:
             smooth = smooth_losses[k] / weight if width else loss
             measured.append(Measured(loss, smooth, gradient, validation_losses[k] / self._validation_weight, rounding))
         return measured
+
+    def gram(self, theta: Floats, features: Ints, exact: bool) -> tuple[Floats, bool]:
+        self._count_pass()
+        return gram_matrix(self._rows, self._coordinates, self.linear(theta), features, exact)
 
     def sample_hessian(self, point: Point) -> Hessian | None:
         dataset, coordinates = self._rows.dataset, self._coordinates

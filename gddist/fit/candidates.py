@@ -1,14 +1,19 @@
 """The candidates of a fit: one for each penalty and learning rate."""
 
 import math
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gddist.core.arrays import Floats
 from gddist.fit.problem import Problem
+from gddist.optim.idle import Idle
 from gddist.optim.method import Iterate, Method
+from gddist.optim.penalty import ElasticNet
 from gddist.optim.reference_optimum import ReferenceOptimum
 from gddist.optim.stopping import Descent, StopRules
 from gddist.optim.tolerance import Tolerance
@@ -21,9 +26,27 @@ class PenalisedCost:
     def __init__(self, problem: Problem, l1: float, l2: float, started: float) -> None:
         """`stop.max_time` counts from `started`, on time.perf_counter()."""
         self._problem, self.l1, self.l2 = problem, l1, l2
-        self.penalised, self.penalty = bool(l1 or l2), problem.coordinates.penalty(l1, l2)
+        self.penalised = bool(l1 or l2)
+        self._penalty: Callable[[], ElasticNet | None] = lambda: None
         self.rules = self._rules(started)
         self.reference = ReferenceOptimum(problem.objective, self.rules, self._solver_from)
+
+    @property
+    def penalty(self) -> ElasticNet:
+        """Its arrays are as large as a model, so they last only while a method holds them."""
+        if (penalty := self._penalty()) is None:
+            penalty = self._problem.coordinates.penalty(self.l1, self.l2)
+            self._penalty = weakref.ref(penalty)
+        return penalty
+
+    @cached_property
+    def strengths(self) -> tuple[float, float]:
+        """The sums of the l1 and l2 strengths over the coordinates."""
+        penalty = self.penalty
+        return float(penalty.l1.sum()), float(penalty.l2.sum())
+
+    def idle_method(self) -> Idle:
+        return Idle(self._problem.start, lambda: self.penalty)
 
     def _rules(self, started: float) -> StopRules:
         problem = self._problem
@@ -61,6 +84,39 @@ class Candidate:
         """By the sweep."""
         return self.descent.stopped_by in ("rate_too_small", "rate_too_large")
 
+    @property
+    def is_idle(self) -> bool:
+        return isinstance(self.descent.method, Idle)
+
+    @property
+    def has_coefficients(self) -> bool:
+        return len(self.saved.theta) > 0
+
+    @property
+    def nonzero(self) -> int:
+        return int(np.count_nonzero(self.saved.theta) if self.has_coefficients else self.descent.method.nonzero)
+
+    def drop_method(self) -> None:
+        if not self.is_idle:
+            self.descent.method = self.cost.idle_method()
+
+    def drop_coefficients(self) -> None:
+        """Leaves only what the summary says of it."""
+        descent, nonzero, nothing = self.descent, self.nonzero, np.empty(0)
+        self.drop_method()
+        descent.method.nonzero = nonzero
+        descent.last, descent.best = descent.last._replace(theta=nothing), descent.best._replace(theta=nothing)
+        self.cost.reference.restore({"best": None, "sure": False, "separable": False, "optimum": None})
+
+
+def drop_losers(candidates: Sequence[Candidate]) -> None:
+    """Frees the memory of the candidates that have stopped, but for the best of them."""
+    stopped = [one for one in candidates if one.descent.stopped_by and one.has_coefficients]
+    best = best_candidate(stopped) if any(not one.dropped for one in stopped) else None
+    for candidate in stopped:
+        if candidate is not best:
+            candidate.drop_coefficients()
+
 
 def add_candidate(
     candidates: list[Candidate], cost: PenalisedCost, rate: float | None, method: Method, knows_gap: bool = False
@@ -71,11 +127,12 @@ def add_candidate(
     return descent
 
 
-def best_candidate(candidates: list[Candidate]) -> Candidate:
+def best_candidate(candidates: Sequence[Candidate]) -> Candidate:
     """Of each penalty's rates, the one that got furthest; of those, the best on the validation rows."""
     by_cost: dict[PenalisedCost, list[Candidate]] = {}
     for candidate in candidates:
-        by_cost.setdefault(candidate.cost, []).append(candidate)
+        if candidate.has_coefficients and not candidate.dropped:
+            by_cost.setdefault(candidate.cost, []).append(candidate)
     return min((min(rates, key=_shortfall) for rates in by_cost.values()), key=_validation_rank)
 
 

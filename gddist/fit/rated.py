@@ -5,7 +5,7 @@ from typing import Any
 
 from gddist.core.arrays import Floats
 from gddist.engine.rounds import Rounds
-from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate
+from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, drop_losers
 from gddist.fit.problem import Problem
 from gddist.optim.gradient_descent import GradientDescent
 from gddist.optim.loop import Observer, descend
@@ -17,6 +17,7 @@ from gddist.optim.stochastic import StochasticDescent, first_check
 from gddist.optim.stopping import Descent
 from gddist.optim.sweep import Sweep
 
+_SWEPT_RATES = 6  # about how many the sweep tries for each penalty
 _GD_TRIAL = 4  # iterations
 _SGD_CAUTION = 0.03  # of the rate that would fit a typical row in one step
 _TRIAL_MARGIN = 0.3  # of the sampling error
@@ -57,16 +58,47 @@ class RatedMethods:
         searching = optimizer.learning_rate == "line_search"
         return GradientDescent(*shared, momentum=optimizer.momentum, control="line search" if searching else "fixed")
 
-    def run(self, costs: Sequence[PenalisedCost], candidates: list[Candidate], observer: Observer) -> None:
-        """Starts the descent, or takes it up where the `candidates` are."""
+    def run(
+        self, costs: Sequence[PenalisedCost], candidates: list[Candidate], observer: Observer, at_once: int
+    ) -> None:
+        """Starts the descent, or takes it up where the `candidates` are. About `at_once` of them run at a time."""
         rates = self._optimizer.learning_rate
-        if rates == "auto" and not any(one.descent.method.control == "step back" for one in candidates):
-            self._sweep(costs, candidates, observer)
-        elif not candidates:
-            for cost in costs:
-                for rate in [self._likely_rate] if isinstance(rates, str) else dict.fromkeys(rates):
-                    add_candidate(candidates, cost, rate, self.method(cost.penalty, rate))
-        descend(self.rounds or self._problem.objective, [one.descent for one in candidates], observer)
+        trials: list[tuple[PenalisedCost, float | None]]
+        if rates == "auto":
+            trials, at_once = [(cost, None) for cost in costs], max(at_once // _SWEPT_RATES, 1)
+        else:
+            listed = [self._likely_rate] if isinstance(rates, str) else dict.fromkeys(rates)
+            trials = [(cost, rate) for cost in costs for rate in listed]
+        for first in range(0, len(trials), at_once):
+            group = trials[first : first + at_once]
+            if self._run_group(group, candidates, observer) and len(trials) > at_once:
+                self.measure_exactly([one.descent for one in candidates if not (one.is_idle or one.dropped)])
+                drop_losers(candidates)
+
+    def _run_group(
+        self, group: Sequence[tuple[PenalisedCost, float | None]], candidates: list[Candidate], observer: Observer
+    ) -> bool:
+        """A rate of None is for the sweep to find. Returns False if a resumed run is already past the group."""
+
+        def members() -> list[Candidate]:
+            return [one for one in candidates if (one.cost, one.rate) in group or (one.cost, None) in group]
+
+        own = members()
+        if own and own[-1] is not candidates[-1] and all(one.descent.stopped_by for one in own):
+            return False
+        sweeps = group[0][1] is None
+        if sweeps and not any(one.is_idle or one.descent.method.control == "step back" for one in own):
+            self._sweep([cost for cost, _ in group], candidates, observer)
+        for cost, rate in group:
+            if rate is not None and not own:
+                add_candidate(candidates, cost, rate, self.method(cost.penalty, rate))
+        for one in own:
+            if one.is_idle and not one.descent.stopped_by:  # its limit was raised after its model was dropped
+                assert one.rate
+                one.descent.method = method = self.method(one.cost.penalty, one.rate)
+                method.control = "step back" if sweeps else method.control
+        descend(self.rounds or self._problem.objective, [one.descent for one in members()], observer)
+        return True
 
     def _sweep(self, costs: Sequence[PenalisedCost], candidates: list[Candidate], observer: Observer) -> None:
         rounds = self.rounds
@@ -78,7 +110,7 @@ class RatedMethods:
 
         trial_length = first_check(rounds.per_pass) if rounds else _GD_TRIAL
         while True:
-            descents = [candidate.descent for candidate in candidates]
+            descents = [candidate.descent for candidate in candidates if candidate.cost in costs]
             descend(rounds or self._problem.objective, descents, observer, trial_length)
             self.measure_exactly(descents)
             if not (untried := [(cost, rate) for cost in costs for rate in sweep(cost).more()]):

@@ -1,14 +1,19 @@
 """Runs the job's method on every candidate, and can be saved and restored between any two rounds."""
 
+import sys
 import time
 from typing import Any
 
 from gddist.fit import starts
-from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, best_candidate
+from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, best_candidate, drop_losers
+from gddist.fit.memory_plan import MemoryPlan, plan_memory
+from gddist.fit.path import Path, path_order
 from gddist.fit.problem import Problem
 from gddist.fit.rated import RatedMethods
-from gddist.optim.loop import Observer, descend
+from gddist.optim.idle import Idle
+from gddist.optim.loop import Observer, run_round
 from gddist.optim.method import Method
+from gddist.optim.objective import Point
 from gddist.optim.stopping import Descent
 
 
@@ -20,6 +25,8 @@ class Solver:
         self.candidates: list[Candidate] = []
         self._is_auto = problem.options.optimizer.method == "auto"
         self.rated = RatedMethods(problem) if problem.options.optimizer.method in ("gd", "sgd") else None
+        self._memory = plan_memory(problem)
+        self._paths: list[Path] = []
 
     @property
     def seconds(self) -> float:
@@ -31,32 +38,85 @@ class Solver:
 
     def run(self, observer: Observer) -> None:
         """Starts the descent, or takes it up after `restore`."""
+        problem, costs, candidates = self.problem, self.costs, self.candidates
+        problem.objective.most_pairs = self._memory.pairs
         if self.rated:
-            self.rated.run(self.costs, self.candidates, observer)
+            self.rated.run(costs, candidates, observer, self._memory.at_once)
             return
-        if not self.candidates:
-            for cost, method in zip(self.costs, self._first_methods(), strict=True):
-                add_candidate(self.candidates, cost, None, method, knows_gap=self._is_auto)
-        descend(self.problem.objective, self.descents, observer)
+        if not candidates:
+            order = path_order(problem, costs)
+            self._paths = [Path(problem, order, self._memory.at_once)] if order else []
+            take_turns = self._paths or self._is_short_of_memory
+            methods = [cost.idle_method() for cost in costs] if take_turns else self._first_methods(costs)
+            for cost, method in zip(costs, methods, strict=True):
+                add_candidate(candidates, cost, None, method, knows_gap=self._is_auto)
+        while running := self._running():
+            run_round(problem.objective, [candidate.descent for candidate in running], observer)
 
-    def _first_methods(self) -> list[Method]:
-        problem, penalties = self.problem, [cost.penalty for cost in self.costs]
-        constant = problem.constant_point
+    @property
+    def _is_short_of_memory(self) -> bool:
+        return len(self.costs) > self._memory.at_once
+
+    def _running(self) -> list[Candidate]:
+        """The candidates of the next round: all to measure their start, then those on no path, then the paths'."""
+        candidates = self.candidates
+        if not candidates[0].descent.costs:
+            return candidates
+        running = self._group() or [one for path in self._paths for one in path.running(candidates)]
+        if self._is_short_of_memory:
+            drop_losers(candidates)
+        return running
+
+    def _group(self) -> list[Candidate]:
+        """As many as fit in memory of the candidates on no path, the strongest penalties first."""
+        on_path = {n for path in self._paths for n in path.order}
+        own = [one for n, one in enumerate(self.candidates) if n not in on_path]
+        unfinished = [one for one in own if not one.descent.stopped_by]
+        if (running := [one for one in unfinished if not one.is_idle]) or not unfinished:
+            return running
+        group = sorted(unfinished, key=lambda one: one.cost.strengths, reverse=True)[: self._memory.at_once]
+        solved = [one for one in own if one.descent.stopped_by not in (None, "divergence") and one.has_coefficients]
+        if solved and not self.problem.options.stop.patience:  # which would stop at a start that is already fitted
+            nearest = min(solved, key=lambda one: one.cost.strengths).saved.theta
+            points = [(nearest, self.problem.constant_point[1])] * len(group)
+        else:
+            points = self._guesses([one.cost for one in group])
+        for candidate in own:
+            candidate.drop_method()
+        for candidate, start in zip(group, points, strict=True):
+            candidate.descent.method = self._method(candidate.cost, start)
+        return group
+
+    def _method(self, cost: PenalisedCost, start: Point) -> Method:
+        return self.problem.quasi_newton(cost.penalty, start, with_hessians=self._is_auto)
+
+    def _first_methods(self, costs: list[PenalisedCost]) -> list[Method]:
+        problem = self.problem
+        return [
+            problem.quasi_newton(cost.penalty, (problem.start, width), [guess] * self._is_auto, None, self._is_auto)
+            for cost, (guess, width) in zip(costs, self._guesses(costs), strict=True)
+        ]
+
+    def _guesses(self, costs: list[PenalisedCost]) -> list[Point]:
+        problem, constant = self.problem, self.problem.constant_point
         if not self._is_auto:
-            return [problem.quasi_newton(one, (problem.start, constant[1]), with_hessians=False) for one in penalties]
-        guesses = [constant] * len(penalties)
-        if problem.data.dataset.sample_rows:
+            return [(problem.start, constant[1])] * len(costs)
+        guesses = [constant] * len(costs)
+        penalties, sample_rows = [cost.penalty for cost in costs], problem.data.dataset.sample_rows
+        # With more coefficients than rows, l1 would choose other features on the sample than on all the rows.
+        misleads = problem.coordinates.size > sample_rows and all(penalty.has_l1 for penalty in penalties)
+        if sample_rows and not misleads:
             guesses = starts.sample_fits(
                 problem.data, problem.coordinates, penalties, problem.frozen, constant, problem.constant.cost
             )
-        push, methods = starts.one_outcome_push(problem.data, problem.coordinates, problem.structure), list[Method]()
-        for cost, (guess, width) in zip(self.costs, guesses, strict=True):
-            pushed = guess if cost.penalised else problem.with_frozen_at_zero(guess + push)
-            methods.append(problem.quasi_newton(cost.penalty, (problem.start, width), [pushed]))
-        return methods
+        push = starts.one_outcome_push(problem.data, problem.coordinates, problem.structure)
+        return [
+            (guess if cost.penalised else problem.with_frozen_at_zero(guess + push), width)
+            for cost, (guess, width) in zip(costs, guesses, strict=True)
+        ]
 
     def best(self) -> Candidate:
-        running = [candidate for candidate in self.candidates if not candidate.dropped]
+        running = [candidate for candidate in self.candidates if candidate.has_coefficients and not candidate.dropped]
         if self.rated:
             self.rated.measure_exactly([candidate.descent for candidate in running])
         return best_candidate(running)
@@ -81,6 +141,8 @@ class Solver:
                 }
                 for candidate in self.candidates
             ],
+            "memory_plan": self._memory,
+            "paths": [path.state() for path in self._paths],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -91,16 +153,26 @@ class Solver:
         problem.hessians.restore(state["hessian_cache"])
         for cost, reference in zip(self.costs, state["reference_optima"], strict=True):
             cost.reference.restore(reference)
+        # A checkpoint of format 1 has every candidate running.
+        self._memory = MemoryPlan(*state.get("memory_plan", (sys.maxsize, self._memory.pairs)))
+        for saved in state.get("paths", []):
+            self._paths.append(path := Path(problem, saved["order"], self._memory.at_once))
+            path.restore(saved)
         for saved in state["candidates"]:
-            cost, rate = self.costs[saved["penalty"]], saved["rate"]
-            method: Method
+            self._restore_candidate(saved)
+
+    def _restore_candidate(self, saved: dict[str, Any]) -> None:
+        problem, cost, rate = self.problem, self.costs[saved["penalty"]], saved["rate"]
+        descent = add_candidate(self.candidates, cost, rate, cost.idle_method(), knows_gap=self._is_auto)
+        if not Idle.wrote(saved["method"]):
             if self.rated:
-                method = self.rated.method(cost.penalty, rate)
+                descent.method = self.rated.method(cost.penalty, rate)
+            elif path := next((path for path in self._paths if descent.number in path.order), None):
+                path.equip(path.order.index(descent.number), self.candidates[-1], problem.start)
             else:
-                method = problem.quasi_newton(cost.penalty, (problem.start, 0.0), with_hessians=self._is_auto)
-            method.restore(saved["method"])
-            descent = add_candidate(self.candidates, cost, rate, method, knows_gap=self._is_auto)
-            descent.restore(saved["descent"])
-            if len(descent.last.theta) != problem.coordinates.size:
-                raise ValueError("The saved model has other coefficients than these rows give.")
-            descent.reconsider()
+                descent.method = self._method(cost, (problem.start, 0.0))
+        descent.method.restore(saved["method"])
+        descent.restore(saved["descent"])
+        if len(descent.last.theta) not in (0, problem.coordinates.size):
+            raise ValueError("The saved model has other coefficients than these rows give.")
+        descent.reconsider()

@@ -1,17 +1,22 @@
 """Limited-memory BFGS: a base Hessian, corrected by the steps made since and the gradient's change over each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gddist.core.arrays import Floats
+from gddist.core.arrays import Floats, Ints, Mask
 from gddist.optim.base_hessian import BaseHessian, HeadAndDiagonal
 from gddist.optim.state import record
 
 _LEAST_PAIRS, _MOST_PAIRS = 5, 30
-_PAIR_VALUES = 20_000_000  # in the steps of all pairs, which bounds their memory
+_PAIR_VALUES = 20_000_000  # in the steps of all pairs, which bounds their time
 
 Pair = tuple[Floats, Floats, float]  # a step, its change in gradient, and their product
+
+
+def usual_pairs(size: int) -> int:
+    """How many pairs are worth keeping for so many coordinates, if memory allows."""
+    return int(np.clip(_PAIR_VALUES / size, _LEAST_PAIRS, _MOST_PAIRS))
 
 
 @record("lbfgs_matrix", {"base": "base", "low_rank_pairs": "low_rank_pairs", "pairs": "pairs"})
@@ -21,14 +26,33 @@ class LbfgsMatrix:
     low_rank_pairs: list[Pair]  # stand for the Hessian's Nyström part, and are never forgotten
     pairs: list[Pair] = field(default_factory=list)
 
-    def learn(self, step: Floats, change: Floats) -> None:
-        """Adds a pair if it shows positive curvature, and forgets the oldest if there are too many."""
+    def learn(self, step: Floats, change: Floats, most: int = _MOST_PAIRS) -> None:
+        """Adds a pair if it shows positive curvature, and forgets the oldest if there are over `most`."""
         if (product := float(step @ change)) > 0:
-            most = int(np.clip(_PAIR_VALUES / len(step), _LEAST_PAIRS, _MOST_PAIRS))
+            most = min(most, usual_pairs(len(step)))
             self.pairs = [*self.pairs[1 - most :], (step, change, product)]
 
     def solve(self, vector: Floats) -> Floats:
         return self._two_loop_recursion(vector, self.low_rank_pairs + self.pairs, self._inverse_scale())
+
+    def restricted(self, wanted: Mask) -> tuple["LbfgsMatrix", Ints]:
+        """The matrix on fewer coordinates, and those: the `wanted` ones, the head, and all that a step has moved."""
+        base = self.base
+        assert isinstance(base, HeadAndDiagonal)
+        wanted = wanted.copy()
+        wanted[base.head] = True
+        for step, _, _ in self.low_rank_pairs + self.pairs:
+            wanted |= step != 0
+        if len(kept := np.flatnonzero(wanted)) == len(wanted):
+            return self, kept
+        base = replace(
+            base, head=np.searchsorted(kept, base.head), diagonal=base.diagonal[kept], frozen=base.frozen[kept]
+        )
+        low_rank_pairs, pairs = (
+            [(step[kept], change[kept], product) for step, change, product in own]
+            for own in (self.low_rank_pairs, self.pairs)
+        )
+        return LbfgsMatrix(base, low_rank_pairs, pairs), kept
 
     def unrolled(self) -> tuple[float, Floats, Floats]:
         """The matrix as scale · base + factorsᵀ · diag(signs) · factors. Returns scale, factors and signs."""

@@ -12,18 +12,34 @@ from gddist.optim.penalty import Penalty
 _ROUNDS = 60
 _SWEEP_WORK = 3e7
 _SWEPT, _SOLVED = 1e-7, 1e-3  # the share of the total gain at which another sweep, or round, is not worth it
+_SWEPT_PARTIAL = 1e-4  # the same, for a Hessian that is only a rough guide
 _DAMPING = 1e-10  # one-hot columns are singular together
+
+
+def active_set(theta: Floats, gradient: Floats, l1: Floats) -> Mask:
+    """The coordinates that the penalty does not hold at 0."""
+    return np.asarray((theta != 0) | (np.abs(gradient) >= l1))
 
 
 def proximal_newton_step(
     curvature: LbfgsMatrix, theta: Floats, gradient: Floats, penalty: Penalty
 ) -> tuple[Floats, float]:
     """Returns the step, and the decrease that the model expects of it."""
-    base, l1 = curvature.base, penalty.l1
+    curvature, kept = curvature.restricted(active_set(theta, gradient, penalty.l1))
+    step = np.zeros(len(theta))
+    step[kept], expected = minimise_model(curvature, theta[kept], gradient[kept], penalty.l1[kept])
+    return step, expected
+
+
+def minimise_model(
+    curvature: LbfgsMatrix, theta: Floats, gradient: Floats, l1: Floats, rough: bool = False
+) -> tuple[Floats, float]:
+    """The step and its expected decrease. If `rough`, coordinate descent is believed when it stops gaining."""
+    base = curvature.base
     assert isinstance(base, HeadAndDiagonal)
     scale, factors, signs = curvature.unrolled()
     head, block = base.head, base.matrix
-    matrix, diagonal = scale * block, scale * base.diagonal
+    matrix, diagonal = block if scale == 1 else scale * block, scale * base.diagonal
     by_coordinate = np.ascontiguousarray(factors.T)
     places = np.full(len(theta), -1)
     places[head] = np.arange(len(head))
@@ -35,7 +51,7 @@ def proximal_newton_step(
         step = point - theta
         pushed, projected = scale * base.times(step), factors @ step
         quadratic = step @ pushed + (signs * projected) @ projected
-        change = gradient @ step + quadratic / 2 + penalty.nonsmooth_change(theta, point)
+        change = gradient @ step + quadratic / 2 + l1 @ (np.abs(point) - np.abs(theta))
         return float(change), gradient + pushed, signs * projected
 
     def on_support(point: Floats) -> Floats:
@@ -56,8 +72,8 @@ def proximal_newton_step(
     for _ in range(_ROUNDS):
         before, slope, projections = model(point)
         arrays = (head, places, matrix, diagonal, by_coordinate, signs, l1, slope, projections, point)
-        sweep_coordinates(*arrays, sweeps, _SWEPT)
-        if not base.complete:
+        last_gain = sweep_coordinates(*arrays, sweeps, _SWEPT if base.complete else _SWEPT_PARTIAL)
+        if not base.complete or (rough and last_gain <= -_SWEPT * model(point)[0]):
             break
         point = on_support(point)
         if before - (after := model(point)[0]) <= -_SOLVED * after:

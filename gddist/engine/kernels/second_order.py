@@ -12,7 +12,7 @@ def _dense_squares(x: Reals, slots: Ints, centres: Floats, by_slot: Floats, by_r
         for j in range(len(slots)):
             centre, factor, total = centres[slots[j]], by_slot[slots[j]], 0.0
             if to_rows:
-                for i in range(len(rows)):
+                for i in range(len(rows) if factor else 0):
                     rows[i] += factor * (x[tile, j, i] - centre) ** 2
             else:
                 for i in range(len(rows)):
@@ -43,15 +43,17 @@ def add_squares(block: Block, centres: Floats, by_slot: Floats, by_row: Floats, 
 
 
 @kernel
-def gather_dense(block: Block, centres: Floats, rows: Ints, dense: Floats) -> None:
-    """Fills `dense` (rows, dense slots) with the centred features."""
+def gather_dense(block: Block, centres: Floats, rows: Ints, places: Ints, dense: Floats) -> None:
+    """Fills `dense` with the rows' centred features. `places` gives a slot's column there, or -1."""
     for n in range(len(rows)):
         tile, i = rows[n] // TILE_ROWS, rows[n] % TILE_ROWS
         dense[n, INTERCEPT] = 1.0
         for j, slot in enumerate(block.single_slots):
-            dense[n, slot] = block.singles[tile, j, i] - centres[slot]
+            if places[slot] >= 0:
+                dense[n, places[slot]] = block.singles[tile, j, i] - centres[slot]
         for j, slot in enumerate(block.double_slots):
-            dense[n, slot] = block.doubles[tile, j, i] - centres[slot]
+            if places[slot] >= 0:
+                dense[n, places[slot]] = block.doubles[tile, j, i] - centres[slot]
 
 
 @inlined
@@ -69,7 +71,7 @@ def add_sparse_products(
 ) -> None:
     """Adds half of each product that has a level or sparse value in it; the matrix plus its transpose is the whole.
 
-    `places` gives a slot's row in `products`, or -1. Dense slots are their own places.
+    `places` gives a slot's row in `products`, or -1. Dense slots come first, in the order of `dense`.
     """
     for n, row in enumerate(rows):
         count = block.codes.shape[1]

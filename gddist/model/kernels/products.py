@@ -2,8 +2,8 @@
 
 An *output* is one class of one candidate. `beta` and `gradient` are (slots, outputs); `eta` and `slope` are
 (outputs, TILE_ROWS). Dense columns are centred as they are read, which keeps the digits of a column whose
-mean dwarfs its spread. Outputs go two at a time over dense columns. Over levels they go all at once, through
-`by_row` (TILE_ROWS, outputs), because a level's coefficients lie side by side.
+mean dwarfs its spread. Outputs go two at a time over dense columns, skipping those whose coefficients are 0. Over
+levels they go all at once, through `by_row` (TILE_ROWS, outputs), because a level's coefficients lie side by side.
 
 The pass calls each kind of column's two products by address, so a job compiles only those that it has.
 """
@@ -51,17 +51,19 @@ def _dense_forward(x: Reals, slots: Ints, centres: Floats, beta: Floats, eta: Fl
         m = 2 * pair
         a, b = load(eta, m, 0.0), load(eta, m + 1, 0.0)
         for j in range(len(slots)):
-            prefetch(x, j + _COLUMNS_AHEAD)
-            column = load(x, j, centres[slots[j]])
-            a, b = plus_scaled(a, column, beta[slots[j], m]), plus_scaled(b, column, beta[slots[j], m + 1])
+            if beta[slots[j], m] != 0 or beta[slots[j], m + 1] != 0:
+                prefetch(x, j + _COLUMNS_AHEAD)
+                column = load(x, j, centres[slots[j]])
+                a, b = plus_scaled(a, column, beta[slots[j], m]), plus_scaled(b, column, beta[slots[j], m + 1])
         store(eta, m, a)
         store(eta, m + 1, b)
     if outputs % 2:
         m = outputs - 1
         a = load(eta, m, 0.0)
         for j in range(len(slots)):
-            prefetch(x, j + _COLUMNS_AHEAD)
-            a = plus_scaled(a, load(x, j, centres[slots[j]]), beta[slots[j], m])
+            if beta[slots[j], m] != 0:
+                prefetch(x, j + _COLUMNS_AHEAD)
+                a = plus_scaled(a, load(x, j, centres[slots[j]]), beta[slots[j], m])
         store(eta, m, a)
 
 
@@ -153,19 +155,24 @@ def levels_backward(pointer: Any, tile: int) -> None:
 def sparse_forward(pointer: Any, tile: int) -> None:
     w = pointer[0]
     starts = w.block.sparse_starts[tile * TILE_ROWS : (tile + 1) * TILE_ROWS + 1]
+    slots, values, beta, eta = w.block.sparse_slots, w.block.sparse_values, w.beta, w.eta
     for i in range(len(starts) - 1):
-        for entry in range(starts[i], starts[i + 1]):
-            for m in range(len(w.eta)):
-                w.eta[m, i] += w.block.sparse_values[entry] * w.beta[w.block.sparse_slots[entry], m]
+        for m in range(len(eta)):
+            total = 0.0
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):  # unsigned indices need no check
+                total += values[entry] * beta[slots[entry], m]
+            eta[m, i] += total
 
 
 def sparse_backward(pointer: Any, tile: int) -> None:
     w = pointer[0]
     starts = w.block.sparse_starts[tile * TILE_ROWS : (tile + 1) * TILE_ROWS + 1]
+    slots, values, slope, gradient = w.block.sparse_slots, w.block.sparse_values, w.slope, w.gradient
     for i in range(len(starts) - 1):
-        for entry in range(starts[i], starts[i + 1]):
-            for m in range(len(w.slope)):
-                w.gradient[w.block.sparse_slots[entry], m] += w.block.sparse_values[entry] * w.slope[m, i]
+        for m in range(len(slope)):
+            one = slope[m, i]
+            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                gradient[slots[entry], m] += values[entry] * one
 
 
 _BY_KIND = Kinds(

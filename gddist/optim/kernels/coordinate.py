@@ -33,6 +33,9 @@ def sweep_coordinates(
                 projections[k] += signs[k] * factors[j, k] * step
             if places[j] < 0:
                 slope[j] += diagonal[j] * step
+            elif len(head) == len(theta):  # the same as below, but it vectorises
+                for n in range(len(head)):
+                    slope[n] += matrix[j, n] * step
             else:
                 for n in range(len(head)):
                     slope[head[n]] += matrix[places[j], n] * step
