@@ -38,7 +38,8 @@ class LevelSums:
         for first in range(0, block.rows, step):
             codes, weights = block.codes[first : first + step], curvature[:, first : first + step]
             numbers = np.empty((len(codes), len(centres)))
-            gather_dense(block, centres, np.arange(first, first + len(codes)), numbers)
+            places = np.arange(len(centres), dtype=np.int32)
+            gather_dense(block, centres, np.arange(first, first + len(codes)), places, numbers)
             if len(task.numbers) < len(centres):
                 numbers = numbers.take(task.numbers, axis=1)
             for c, weight in enumerate(weights):

@@ -45,6 +45,7 @@ class MeanLoss:
         self.constant_curvature = family.has_constant_curvature
         self.least_width = family.least_width if family.is_kinked else None
         self.leeway = 1 / (family.typical_slope * np.sqrt(self._count * self.mean_squares))
+        self.safe_move = family.link.safe_move
         self.balanced = coordinates.balanced
         self.classes, self._builder = coordinates.classes, HessianBuilder(rows, coordinates, sample, rough)
         slots = np.arange(coordinates.slots)

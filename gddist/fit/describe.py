@@ -90,7 +90,7 @@ def _describe_candidate(candidate: Candidate) -> CandidateSummary:
         "cost": saved.cost,
         "validation_cost": saved.validation_cost,
         "checks": list(descent.checks) or None,
-        "nonzero": int(np.count_nonzero(saved.theta)),
+        "nonzero": candidate.nonzero,
     }
 
 

@@ -17,6 +17,8 @@ SAFETY = 10  # the factor on a decrease expected by a Hessian that is sampled, o
 _GOOD_CONTRACTION = 0.1  # of the expected decrease, per step; anything slower calls for a new Hessian
 _PLAUSIBLE = 0.02  # of the cost: what the sample's own error can leave to gain
 _NEAR = 1e-4  # of the cost: an expected decrease that shows the optimum to be near
+_PATIENT_AGE, _EAGER_REFRESHES = 15, 5  # steps, and Hessians, with groups of categories
+_HIDDEN_FACTOR = 1e10
 _KINKED_AGE = 5  # steps; rows keep passing in and out of the kink
 
 
@@ -51,6 +53,11 @@ class Curvature(Stateful):
         return 1 if self._exact and not self._age else self._safety
 
     @property
+    def hidden_factor(self) -> float:
+        """How many times flatter than the model a direction that it doesn't know of may be."""
+        return _HIDDEN_FACTOR if self._matrix and self._matrix.base.may_hide_flat_direction else 1.0
+
+    @property
     def _safety(self) -> float:
         return max(SAFETY, self._stride)
 
@@ -64,11 +71,13 @@ class Curvature(Stateful):
         if not self.complete and penalty.curvature.any():
             # Only the penalty curves the cost along a shift of all of a column's levels, so no diagonal can tell.
             step = self._cost.objective.balanced(now.theta + step) - now.theta
-        return step, max(-float(now.gradient @ step) / 2, 0.0)
+        expected = max(-float(now.gradient @ step) / 2, 0.0)
+        tempered = self._matrix.base.tempered(step, self._cost.objective.safe_move)
+        return tempered if now.gradient @ tempered < 0 else step, expected
 
     def learn(self, step: Floats, gradient_change: Floats) -> None:
         assert self._matrix
-        self._matrix.learn(step, gradient_change)
+        self._matrix.learn(step, gradient_change, self._cost.objective.most_pairs)
         self._age += 1
 
     def is_stale(self, now: Evaluation, expected: float, expected_before: float, backtracked: bool) -> bool:
@@ -76,6 +85,12 @@ class Curvature(Stateful):
         objective, allowance = self._cost.objective, self._cost.allowance(now)
         if not self._hessians or not self._age or self._safety * expected <= allowance:
             return False
+        if self._matrix and self._matrix.base.has_groups and not now.width:
+            if not self._exact and self._age >= _PATIENT_AGE:  # a link that was left out matters after all
+                return True
+            far = expected_before > _NEAR * now.cost or self._age >= _PATIENT_AGE
+            slow = backtracked or (far and expected > _GOOD_CONTRACTION * expected_before)
+            return slow and not objective.constant_curvature and self._age >= 2 ** (self._refreshes - _EAGER_REFRESHES)
         if objective.constant_curvature and (self._exact or not self.complete):
             return False
         if not self.complete and now.width:
@@ -120,6 +135,7 @@ class Curvature(Stateful):
         near = expected < _NEAR * now.cost
         # If a sampled Hessian still fails near the optimum, the sample misses something.
         exact = search_failed or (near and self._refreshes >= 3) or (objective.constant_curvature and self._age > 0)
+        exact = exact or (self._age >= _PATIENT_AGE and not self.complete)
         return self._hessians.at(now.point, exact, own=near, cost=self._cost)
 
     def _adopt(self, hessian: Hessian, own: bool) -> LbfgsMatrix:

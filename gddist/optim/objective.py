@@ -95,6 +95,7 @@ class Objective(Protocol):
     least_width: float | None  # None: the loss is smooth
     leeway: Floats  # about each coordinate's standard error, per unit of a kinked loss
     safe_move: float  # of a row's predictor: over this much, its curvature changes little
+    most_pairs: int  # that L-BFGS has the memory for
     hessian_cost: float  # in passes
     needs_nystrom: bool  # whether its dense columns are too many for a Hessian, and get a Nyström approximation
 

@@ -147,7 +147,10 @@ class QuasiNewton(Stateful):
         return direction, expected
 
     def _distance(self, now: Evaluation) -> float | None:
-        return self._gap.distance(now, self._curvature.error_factor, self.stalled)
+        distance = self._gap.distance(now, self._curvature.error_factor, self.stalled)
+        if distance is None or self.stalled or now.width:
+            return distance
+        return max(distance, min(self._curvature.hidden_factor * self._gap.expected, now.cost))
 
     def _is_refining(self, now: Evaluation) -> bool:
         """Whether least squares is still gaining digits: a cost within 1e-10 fixes only five of a coefficient's."""

@@ -36,7 +36,7 @@ FORMAT_2 = {
     "smoothing": "wider_solution",
     "$iterate": "theta cost validation_cost gradient_norm step_norm learning_rate rounding distance settled exact "
     "running_cost",
-    "$hessian": "head matrix diagonal exact low_rank stride",
+    "$hessian": "head matrix diagonal exact low_rank stride basis groups may_hide_flat_direction",
     "$gradient_point": "phi cost gradient steepest",
     "$evaluation": "theta width cost smooth_cost gradient loss validation_loss rounding",
     "$lbfgs_matrix": "base low_rank_pairs pairs",
@@ -50,14 +50,15 @@ class Bowl:
 
     centre, mean_squares, leeway = np.array([1.0, -2.0, 3.0]), np.ones(3), np.ones(3)
     constant_curvature = refinable = needs_nystrom = False
-    least_width, hessian_cost, passes = None, 1.0, 0
+    least_width, hessian_cost, passes, most_pairs = None, 1.0, 0, 30
+    is_number, classes, safe_move = np.ones(3, bool), 1, 1.0
 
     def measure(self, points):
         self.passes += 1
         errors = [theta - self.centre for theta, _ in points]
         return [Measured(np.cosh(e).sum(), np.cosh(e).sum(), np.sinh(e), np.nan, 1e-15) for e in errors]
 
-    def hessian(self, point, exact=False):
+    def hessian(self, point, exact=False, basis=None, linked=True):
         diagonal = np.cosh(point[0] - self.centre)
         return Hessian(np.arange(3), np.diag(diagonal), diagonal, exact=True)
 

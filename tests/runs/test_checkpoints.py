@@ -87,7 +87,7 @@ def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypat
                 except Pause:
                     saved, rebuilds = packed(HEADER, solver.state()), rebuilds + 1
             ends.append((notes.rows, repr(conclude(solver).summary)))
-    assert list(solver.state()) == ["passes", "hessian_cache", "reference_optima", "candidates"]
+    assert list(solver.state()) == ["passes", "hessian_cache", "reference_optima", "candidates", "memory_plan", "paths"]
     assert rebuilds > 2
     assert ends[0] == ends[1]
 
