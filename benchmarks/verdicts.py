@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+import dirty
 import numpy as np
 from reference import Problem, row_loss
 from samples import arrays, job, table, write
@@ -11,6 +12,7 @@ import gddist
 
 LOSSES = ["squared", "logistic", "poisson", "gamma", "tweedie", "huber"]
 REPORTED_SEEDS = range(10_000, 10_400)  # the rules were tuned on seeds below 10,000
+DIRTY_SEEDS = range(10_000, 11_000)
 
 
 class Truth:
@@ -158,3 +160,6 @@ def verdicts(bench):
     mended = f"{counts['mended'] / counts['bad']:.1%} mended, {counts['by method auto']} by method auto"
     print(f"| verdicts | {counts['runs']} runs: {truths} | | | | {right} |")
     print(f"| verdicts | {counts['bad']} bad runs | | | | {mended} |")
+    for kind, found in dirty.measure(bench.work, DIRTY_SEEDS).items():
+        outcome = f"{found['converged']} converged, {found['false']} falsely"
+        print(f"| verdicts | {found['runs']} runs: {kind.replace('_', ' ')} | | | | {outcome} |")

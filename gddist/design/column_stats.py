@@ -28,6 +28,7 @@ class ColumnStats:
         self.exposure = 0.0
         self.least_weight = np.inf
         self.largest_offset = 0.0
+        self.target_size = 0.0  # Σ weight · |target|
         self.counts: Counts = Counter()
         self.moments = Moments(*np.zeros((3, design.dense_slots)))
         self.sparse_sums: dict[Term, Floats] = {}  # by index: the rows where it isn't 0, Σw·x and Σw·x²
@@ -45,7 +46,9 @@ class ColumnStats:
         self.exposure += raw.exposure
         self.weight += float(weight.sum())
         self.least_weight = min(self.least_weight, float(weight.min()))
-        self.largest_offset = np.abs(raw.offset).max(initial=self.largest_offset, where=raw.offset > NO_EXPOSURE / 2)
+        exposed = raw.offset > NO_EXPOSURE / 2 if self._design.exposure else True
+        self.largest_offset = np.abs(raw.offset).max(initial=self.largest_offset, where=exposed)
+        self.target_size += float(weight @ np.abs(raw.target))
         features, outcome = raw.features, raw.target
         with np.errstate(over="ignore", invalid="ignore"):  # the totals are checked
             self.moments += _dense_moments(raw, weight)
@@ -99,6 +102,7 @@ class ColumnStats:
         self.exposure += other.exposure
         self.least_weight = min(self.least_weight, other.least_weight)
         self.largest_offset = max(self.largest_offset, other.largest_offset)
+        self.target_size += other.target_size
         self.counts += other.counts
         with np.errstate(over="ignore", invalid="ignore"):
             self.moments += other.moments

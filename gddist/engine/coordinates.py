@@ -19,7 +19,10 @@ class Coordinates:
         self.slots: int = encoding.slots
         self.classes: int = classes or encoding.classes
         dense = encoding.design.dense_slots
+        outliers, shares = dataset.outliers, np.ones(self.slots)
         self.centres = statistics.means[:dense] * model.intercept
+        is_dense = outliers.slots < dense  # the mean of such a column would round its ordinary values away
+        self.centres[outliers.slots[is_dense]] = outliers.medians[is_dense] * model.intercept
         self.mean_squares = statistics.mean_squares.copy()  # of each slot's feature, as the kernels see it
         self.mean_squares[:dense] += (statistics.means[:dense] - self.centres) ** 2
         reference = statistics.reference & (model.intercept and not model.penalised)
@@ -31,6 +34,9 @@ class Coordinates:
         self.intercepts = self.classes * int(free[INTERCEPT])
         self.scales = statistics.deviations[self.free]
         self.theta_squares = self.by_coordinate(self.mean_squares / statistics.deviations**2)
+        ordinary_sizes = np.hypot(outliers.spreads, 0 if model.intercept else outliers.medians)
+        shares[outliers.slots] = np.minimum(ordinary_sizes / np.sqrt(self.mean_squares[outliers.slots]), 1)
+        self.ordinary_shares = self.by_coordinate(shares)  # the size of most rows' feature, over its root mean square
         self._level_spans = [span for term, span in encoding.spans.items() if term.is_indicators and self.intercepts]
         self._level_runs = [self._positions(span) for span in self._level_spans if free[span].all()]
 
@@ -75,8 +81,9 @@ class Coordinates:
     def reparametrization(self, centre_sparse: bool) -> Reparametrization:
         """The job's own coordinates."""
         statistics, shift = self._statistics, np.zeros(self.slots)
-        if self._model.standardize:  # sparse columns, which the kernels leave uncentred
-            shift[len(self.centres) :] = -(statistics.means / statistics.deviations)[len(self.centres) :]
+        if self._model.standardize:  # for the columns that the kernels don't centre on their means
+            shift[: len(self.centres)] = self.centres
+            shift = (shift - statistics.means) / statistics.deviations
             shift *= self._model.intercept and centre_sparse
             return Reparametrization(
                 np.ones(self.size), self.by_coordinate(shift), self.intercepts, same=not shift.any()

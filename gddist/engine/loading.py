@@ -21,6 +21,7 @@ from gddist.engine import block_cache
 from gddist.engine.block_cache import LoadStats
 from gddist.engine.block_reader import BlockReader
 from gddist.engine.lane_assignment import assign_lanes, automatic_lanes
+from gddist.engine.outliers import Outliers, find_outliers
 from gddist.execution.balancing import split_by_threads
 from gddist.execution.executor import Executor
 from gddist.options.sections import FitOptions
@@ -51,7 +52,7 @@ class Dataset:
     rows: int
     weight: float
     least_weight: float
-    largest_offset: float
+    outliers: Outliers
     validation_rows: int
     validation_weight: float
     exposure: float
@@ -116,7 +117,7 @@ def load(executor: Executor, options: FitOptions, plan: DataPlan, only: int = 0)
         rows=training.rows,
         weight=training.weight,
         least_weight=training.least_weight,
-        largest_offset=float(training.largest_offset),
+        outliers=find_outliers(executor, design.family, training, statistics, design.dense_slots, int(sampled)),
         validation_rows=validation.rows,
         validation_weight=validation.weight,
         exposure=training.exposure,

@@ -18,7 +18,7 @@ from gddist.families.family import Family
 from gddist.model.linear import Linear
 from gddist.optim.lbfgs import usual_pairs
 from gddist.optim.nystrom import PROBES
-from gddist.optim.objective import Basis, Hessian, Measured, Point
+from gddist.optim.objective import Basis, Hessian, Measured, Point, SplitLoss
 
 _EPSILON = sys.float_info.epsilon
 _MOST_FOR_NYSTROM = 200_000  # coefficients
@@ -42,6 +42,11 @@ class MeanLoss:
         self.passes = 0
         self.most_pairs = usual_pairs(coordinates.size)
         self.mean_squares = coordinates.theta_squares
+        self._outliers = dataset.outliers
+        self.uneven = dataset.outliers.uneven and not family.link.is_linear
+        # Only a loss that flattens out lets the extreme rows drop out of the curvature and the rounding.
+        self.ordinary_shares = np.ones(coordinates.size) if family.link.is_linear else coordinates.ordinary_shares
+        self._ordinary_squares = self.mean_squares * self.ordinary_shares**2
         self.constant_curvature = family.has_constant_curvature
         self.least_width = family.least_width if family.is_kinked else None
         self.leeway = 1 / (family.typical_slope * np.sqrt(self._count * self.mean_squares))
@@ -77,21 +82,26 @@ class MeanLoss:
         for k, (theta, _) in enumerate(points):
             beta[free, k * classes : (k + 1) * classes] = theta.reshape(-1, classes) * self._to_beta
         sums = self._rows.executor.total(
-            first_order, Linear(self._family, coordinates.centres, beta), widths, self._sample
+            first_order, Linear(self._family, coordinates.centres, beta), widths, self._sample, self._outliers.wild_rows
         )
         assert sums is not None
-        gradients, training, validation = unpacked(sums, count * classes, count)
+        gradients, training, validation, splits = unpacked(sums, count * classes, count)
         gradients = gradients.take(free, axis=0) * self._to_gradient
         (losses, smooth_losses, slopes), validation_losses = training.tolist(), validation[0].tolist()
         measured = []
         for k, (theta, width) in enumerate(points):
             loss = losses[k] / weight
             # Each predictor is rounded in proportion to its terms, and the loss follows by its slope.
-            reach = math.sqrt((theta * self.mean_squares).dot(theta)) + self._rows.dataset.largest_offset
-            rounding = _EPSILON * (64 * loss + 2 * reach * slopes[k] / weight + _EPSILON * reach * reach)
+            reach = math.sqrt((theta * self._ordinary_squares).dot(theta)) + self._outliers.offset_size
+            by_predictors = _EPSILON * (2 * reach * slopes[k] / weight + _EPSILON * reach * reach)
+            rounding, split = 64 * _EPSILON * loss + by_predictors, None
+            if self._outliers.wild_rows:
+                ordinary, smoothed, wild, size = (splits[:, k] / weight).tolist()
+                split = SplitLoss(ordinary, smoothed, wild, 64 * _EPSILON * (ordinary + size) + by_predictors)
             gradient = gradients[:, k * classes : (k + 1) * classes].ravel()
             smooth = smooth_losses[k] / weight if width else loss
-            measured.append(Measured(loss, smooth, gradient, validation_losses[k] / self._validation_weight, rounding))
+            validation_loss = validation_losses[k] / self._validation_weight
+            measured.append(Measured(loss, smooth, gradient, validation_loss, rounding, split))
         return measured
 
     def gram(self, theta: Floats, features: Ints, exact: bool) -> tuple[Floats, bool]:

@@ -28,11 +28,11 @@ def advise(case: Case, verdict: str) -> Advice:
         return Advice("Nothing to change.")
     if verdict == "separable":
         advice = "Add a penalty to get a finite optimum, and check that no feature leaks the label."
-        return Advice(
-            advice,
-            {"model.l2": _SEPARABLE_L2}
-            | (_without_limits(case) | switch_to_auto(case.options) if method != "auto" else {}),
-        )
+        found = _penalise(case, advice, _SEPARABLE_L2)
+        to_auto = _without_limits(case) | switch_to_auto(case.options) if method != "auto" else {}
+        return Advice(found.advice, found.suggested | to_auto)
+    if case.has_wild_rows and method != "auto":
+        return _use_auto(case, f"A few extreme rows fill the cost, and hide the rest from {method}")
     if method == "gd":
         return _for_gd(case, verdict)
     if method == "sgd":
@@ -45,9 +45,17 @@ def advise(case: Case, verdict: str) -> Advice:
         case.descent.stopped_by == "max_iterations" and case.descent.iterations > 1000
     ):
         advice = "The columns leave the optimum very ill-defined. A small penalty fixes it."
-        return Advice(advice, {"model.l2": max(10 * max(case.options.model.l2), _SEPARABLE_L2)})
+        return _penalise(case, advice, max(10 * max(case.options.model.l2), _SEPARABLE_L2))
     return Advice(
         f"stop.{case.descent.stopped_by} ended the run early. Remove it, and the tolerance will.", _without_limits(case)
+    )
+
+
+def _penalise(case: Case, advice: str, l2: float) -> Advice:
+    if not case.options.model.standard_errors:
+        return Advice(advice, {"model.l2": l2})
+    return Advice(
+        f"{advice} A penalised model has no standard errors.", {"model.l2": l2, "model.standard_errors": False}
     )
 
 

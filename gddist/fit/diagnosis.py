@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gddist.fit.candidates import Candidate
+from gddist.fit.problem import Problem
 from gddist.fit.solver import Solver
 from gddist.optim.spectrum import Spectrum
 
@@ -25,6 +26,17 @@ class Case:
         if self.descent.stopped_by not in ("tolerance", "divergence", "separation"):
             self.distance, self.sure = self._cost.reference.distance(self.saved)
         self.separable = self.descent.stopped_by == "separation" or self._cost.reference.separable
+        self.cost, self.rounding = self.saved.judged_cost, self.saved.rounding  # what the distance is set against
+        judges_itself = self.options.optimizer.method == "auto" and self.descent.stopped_by == "tolerance"
+        self.has_wild_rows = solver.problem.data.dataset.outliers.wild_rows is not None
+        if self.has_wild_rows and not judges_itself and self.descent.stopped_by != "divergence":
+            self._measure_without_wild_rows(solver.problem)
+
+    def _measure_without_wild_rows(self, problem: Problem) -> None:
+        """Their fixed cost rounds away the difference between two costs."""
+        points = [(self.saved.theta, 0.0), (self._cost.reference.optimum(self.saved), 0.0)]
+        saved, best = map(problem.cost(self._cost.penalty).evaluate, points, problem.objective.measure(points))
+        self.distance, self.cost, self.rounding = max(saved.height - best.height, 0.0), saved.cost, saved.rounding
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
@@ -51,7 +63,7 @@ class Diagnosis:
 
 
 def diagnose(case: Case) -> Diagnosis:
-    descent, saved, distance = case.descent, case.saved, case.distance
+    descent, distance = case.descent, case.distance
     tolerance = descent.rules.tolerance
     if descent.stopped_by == "divergence":
         costs = np.nan_to_num(descent.costs, nan=np.inf, posinf=np.inf)
@@ -64,8 +76,8 @@ def diagnose(case: Case) -> Diagnosis:
         return Diagnosis(
             "separable", None, "Some coefficients fit every label, and scaling them up lowers the cost without end."
         )
-    within = distance is not None and distance <= tolerance.allowance(saved.cost, saved.rounding)
-    gap = None if distance is None or (within and not case.sure) else tolerance.gap(distance, saved.cost)
+    within = distance is not None and distance <= tolerance.allowance(case.cost, case.rounding)
+    gap = None if distance is None or (within and not case.sure) else tolerance.gap(distance, case.cost)
     if descent.stopped_by == "patience":
         evidence = f"The validation cost was lowest at iteration {descent.best_iteration:,}, whose model is saved."
         return Diagnosis("early_stopped", gap, evidence)

@@ -2,46 +2,50 @@
 
 import numpy as np
 
-from gddist.core.arrays import Floats
+from gddist.core.arrays import Floats, Mask
 from gddist.core.notices import Notice
 from gddist.design.block import INTERCEPT
 from gddist.fit.problem import Problem
 from gddist.model.fitted import StandardErrors
-from gddist.optim.factored import cholesky
+from gddist.model.metrics import Sums
+from gddist.optim.factored import cholesky, damped_cholesky
 
 
 def standard_errors(
-    problem: Problem, theta: Floats, separable: bool, pearson: float
+    problem: Problem, theta: Floats, separating: Mask, sums: Sums
 ) -> tuple[StandardErrors, list[Notice]]:
-    """Frozen and unbounded coordinates get none. `pearson` is the sum of weighted, squared Pearson residuals."""
+    """Frozen and unbounded coordinates get none, nor do the `separating` ones. `sums` are the training rows'."""
     objective, coordinates, family, frozen = problem.objective, problem.coordinates, problem.family, problem.frozen
     robust, weight = problem.options.model.standard_errors == "robust", problem.data.dataset.weight
-    unbounded = coordinates.by_coordinate(problem.structure.unbounded != 0) | separable
+    unbounded = coordinates.by_coordinate(problem.structure.unbounded != 0) | separating.all()
     point, kept = (theta, 0.0), np.flatnonzero(~(frozen | unbounded))
-    freedom, notices = weight - np.count_nonzero(~frozen), []
-    dispersion = 1.0 if family.dispersion == "one" else pearson / freedom if freedom > 0 else np.nan
+    freedom, notices = weight - sums["unexposed"] - np.count_nonzero(~frozen), []
+    dispersion = 1.0 if family.dispersion == "one" else sums["pearson"] / freedom if freedom > 0 else np.nan
     if freedom <= 0:
         text = "Standard errors count a weight as that many rows, and there are no more rows than coefficients"
         notices.append(Notice.about("standard_errors", None, text))
     bread = objective.hessian(point, True, "curvature" if robust else "expected curvature").matrix[np.ix_(kept, kept)]
     scale = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1))
-    if (lower := cholesky(bread / scale / scale[:, None])) is not None:
+    unit = bread / scale / scale[:, None]
+    # Separating coordinates stay in, since a combination of them may still be estimated from the other rows.
+    if (lower := damped_cholesky(unit) if separating.any() else cholesky(unit)) is not None:
         root = np.linalg.inv(lower) / scale
-        inverse = root.T @ root
     else:
-        inverse = np.full(bread.shape, np.nan)
+        root = np.full(bread.shape, np.nan)
         notices.append(
             Notice.about("standard_errors", None, "The cost is flat in some direction, so there are no standard errors")
         )
-    if robust:
-        covariance = (
-            inverse @ objective.hessian(point, True, "squared slope").matrix[np.ix_(kept, kept)] @ inverse / weight
-        )
-    else:
-        covariance = inverse * (dispersion / weight)
+    meat = objective.hessian(point, True, "squared slope").matrix[np.ix_(kept, kept)] if robust else None
+
+    def variances_of(whitened: Floats) -> Floats:
+        """Of the linear combinations that `root` maps to these columns."""
+        if meat is None:
+            return np.asarray((whitened**2).sum(axis=0) * (dispersion / weight))
+        solved = root.T @ whitened
+        return np.asarray((solved * (meat @ solved)).sum(axis=0) / weight)
 
     classes, variances = coordinates.classes, np.full(coordinates.size, np.nan)
-    variances[kept] = covariance.diagonal()
+    variances[kept] = variances_of(root)
     errors = np.full((coordinates.slots, classes), np.nan)
     errors[coordinates.free] = np.sqrt(variances.clip(0)).reshape(-1, classes) / coordinates.scales[:, None]
     # The intercept in the data's units also takes up each dense column's centre.
@@ -51,6 +55,7 @@ def standard_errors(
     loading = coordinates.by_coordinate(centres) / np.repeat(coordinates.scales, classes)
     for c in np.flatnonzero(np.isfinite(errors[INTERCEPT])):
         own = loading[kept] * (kept % classes == c)
-        errors[INTERCEPT, c] = np.sqrt(max(own @ covariance @ own, 0))
+        errors[INTERCEPT, c] = np.sqrt(variances_of(root @ own).clip(0))
+    errors[separating] = np.nan
     stated = dispersion if family.dispersion else np.nan
     return StandardErrors("robust" if robust else "classical", errors, float(stated)), notices

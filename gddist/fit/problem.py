@@ -13,6 +13,7 @@ from gddist.engine.training_data import TrainingData
 from gddist.fit import starts
 from gddist.fit.structure import examine, structure_notices
 from gddist.model.fitted import FittedModel
+from gddist.optim.cost import Cost
 from gddist.optim.hessians import Hessians
 from gddist.optim.objective import Point
 from gddist.optim.penalty import ElasticNet
@@ -67,7 +68,7 @@ class Problem:
             )
 
     def _tolerance(self) -> Tolerance:
-        options, constant_cost = self.options, self.constant.cost
+        options, constant_cost = self.options, self.constant.ordinary_cost
         if options.stop.tolerance or options.optimizer.method != "sgd":
             return Tolerance(options.stop.tolerance or default_tolerance(options), constant_cost)
         fixed, with_unit_cost = (
@@ -104,7 +105,10 @@ class Problem:
         """The constant model, and the width to start smoothing from."""
         theta, intercepts = np.zeros(self.coordinates.size), self.coordinates.intercepts
         theta[:intercepts] = self.constant.predictor[:intercepts]
-        return self.with_frozen_at_zero(theta), self.family.first_width(self.constant.cost)
+        return self.with_frozen_at_zero(theta), self.family.first_width(self.constant.ordinary_cost)
+
+    def cost(self, penalty: ElasticNet) -> Cost:
+        return Cost(self.objective, penalty, self.frozen, self.tolerance)
 
     def quasi_newton(
         self,
@@ -116,6 +120,12 @@ class Problem:
     ) -> QuasiNewton:
         hessians = self.hessians if with_hessians else None
         return QuasiNewton(self.objective, penalty, tolerance or self.tolerance, self.frozen, *start, hessians, guesses)
+
+    def as_saved(self, theta: Floats, penalised: bool) -> Floats:
+        """`theta` itself, unless saving moves its reference levels to 0. That changes what unseen levels get."""
+        if penalised or not self.options.model.penalised:
+            return theta
+        return self.coordinates.from_raw(self.coordinates.against_references(self.coordinates.raw(theta)))
 
     def raw_coefficients(self, theta: Floats, penalised: bool) -> Floats:
         """In the data's units. Where many sets of coefficients are equally good, this picks the conventional one."""

@@ -107,7 +107,7 @@ class Solver:
         misleads = problem.coordinates.size > sample_rows and all(penalty.has_l1 for penalty in penalties)
         if sample_rows and not misleads:
             guesses = starts.sample_fits(
-                problem.data, problem.coordinates, penalties, problem.frozen, constant, problem.constant.cost
+                problem.data, problem.coordinates, penalties, problem.frozen, constant, problem.constant.ordinary_cost
             )
         push = starts.one_outcome_push(problem.data, problem.coordinates, problem.structure)
         return [

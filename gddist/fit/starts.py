@@ -15,7 +15,7 @@ from gddist.fit.structure import Structure
 from gddist.model.fitted import FittedModel
 from gddist.optim.hessians import Hessians
 from gddist.optim.loop import descend
-from gddist.optim.objective import Point
+from gddist.optim.objective import Measured, Point
 from gddist.optim.penalty import ElasticNet
 from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.stopping import Descent, StopRules
@@ -33,6 +33,11 @@ _FAR_ENOUGH = 20.0  # e⁻²⁰ of a rare level's share of the cost is below the
 class ConstantModel:
     predictor: Floats  # by class
     cost: float  # on the sample, if there is one
+    ordinary_cost: float  # without any wild rows
+
+
+def _constant(predictor: Floats, measured: Measured) -> ConstantModel:
+    return ConstantModel(predictor, measured.loss, (measured.split or measured).loss)
 
 
 def constant_model(data: TrainingData, model: Model) -> ConstantModel:
@@ -41,7 +46,9 @@ def constant_model(data: TrainingData, model: Model) -> ConstantModel:
     objective = MeanLoss(data, Coordinates(dataset, model, only_intercept), design.family, bool(dataset.sample_rows))
     predictor = design.family.link.predictor(dataset.statistics.mean_target)
     if design.family.mean_is_optimal(has_offset=bool(design.offset)):
-        return ConstantModel(predictor, objective.measure([(predictor, 0.0)])[0].loss)
+        return _constant(predictor, objective.measure([(predictor, 0.0)])[0])
+    if wild_rows := dataset.outliers.wild_rows:
+        predictor = np.array([wild_rows.centre])
     # No formula gives these, so close in on where the slope changes sign.
     steps = 10.0 ** np.arange(-12, 19)
     grid = predictor + np.concatenate([-steps[::-1], [0], steps])
@@ -49,7 +56,7 @@ def constant_model(data: TrainingData, model: Model) -> ConstantModel:
         measured = objective.measure([(np.array([value]), 0.0) for value in grid])
         above = int(np.clip(sum(one.gradient[0] < 0 for one in measured), 1, len(grid) - 1))
         best = min(above - 1, above, key=lambda n: measured[n].loss)
-        found = ConstantModel(grid[best : best + 1], measured[best].loss)
+        found = _constant(grid[best : best + 1], measured[best])
         grid = np.linspace(grid[above - 1], grid[above], _SEARCH_POINTS)
     return found
 

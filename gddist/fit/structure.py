@@ -44,13 +44,13 @@ def structure_notices(dataset: Dataset, model: Model, structure: Structure, fixe
     if not model.penalised:
         one_outcome += ", so no finite coefficient is best; a small model.l2 gives one"
     return [
-        *_notices(dataset.encoding, "constant", dataset.statistics.constant, constant),
-        *_notices(dataset.encoding, "aliased", structure.aliased, aliased),
-        *_notices(dataset.encoding, "one_outcome", structure.unbounded != 0, one_outcome),
+        *term_notices(dataset.encoding, "constant", dataset.statistics.constant, constant),
+        *term_notices(dataset.encoding, "aliased", structure.aliased, aliased),
+        *term_notices(dataset.encoding, "one_outcome", structure.unbounded != 0, one_outcome),
     ]
 
 
-def _notices(encoding: Encoding, kind: str, found: Mask, text: str) -> Iterator[Notice]:
+def term_notices(encoding: Encoding, kind: str, found: Mask, text: str) -> Iterator[Notice]:
     if not found[INTERCEPT + 1 :].any():
         return
     for term, span in encoding.spans.items():

@@ -8,12 +8,14 @@ import numpy as np
 
 from gddist.core.arrays import Floats
 from gddist.design.block import Block, weights_or_ones
+from gddist.design.raw_block import NO_EXPOSURE
 from gddist.families.family import Family
 from gddist.families.links import Identity, Log, Logit, Softmax
 from gddist.model.kernels.ranking import BINS, add_ranks
 from gddist.model.linear import Linear, row_terms
 
 _CHUNK_ROWS = 1 << 14
+_CERTAIN = 9.0  # in the predictor: odds of about 10,000 to 1
 
 Sums = Mapping[str, Any]  # weighted, over the rows
 
@@ -22,6 +24,7 @@ class _Chunk(NamedTuple):
     eta: Floats
     target: Floats
     weight: Floats
+    offset: Floats
 
 
 class Scores:
@@ -38,7 +41,7 @@ class Scores:
         self.sums["weight"] += weight.sum()
         with np.errstate(all="ignore"):
             for rows in (slice(first, first + _CHUNK_ROWS) for first in range(0, block.rows, _CHUNK_ROWS)):
-                chunk = _Chunk(np.ascontiguousarray(eta[:, rows]), block.target[rows], weight[rows])
+                chunk = _Chunk(np.ascontiguousarray(eta[:, rows]), block.target[rows], weight[rows], offset[rows])
                 by_row = {
                     "loss": row_terms(self._family, chunk.target, chunk.eta)[0],
                     "baseline_loss": row_terms(self._family, chunk.target, self._constant[:, None] + offset[rows])[0],
@@ -84,11 +87,13 @@ class _RegressionScores(Scores):
 class _DevianceScores(Scores):
     def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
         mean = self._family.link.mean(chunk.eta)[0]
+        certain = (chunk.target == 0) & (chunk.eta[0] - chunk.offset < self._constant - _CERTAIN)
+        by_row = {"actual": chunk.target, "expected": mean, "certain": certain}
         if self._family.dispersion == "one":
-            return {"actual": chunk.target, "expected": mean}
+            return by_row
         variance = self._family.variance(mean)  # 0 in a row with no exposure, which has no residual either
         pearson = np.divide((chunk.target - mean) ** 2, variance, out=np.zeros(len(mean)), where=variance > 0)
-        return {"actual": chunk.target, "expected": mean, "pearson": pearson}
+        return by_row | {"pearson": pearson, "unexposed": chunk.offset < NO_EXPOSURE / 2}
 
     def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
         found = {"deviance": 2 * sums["loss"] / sums["weight"]}
@@ -103,7 +108,7 @@ class _BinaryScores(Scores):
             self.sums["ranks"] = np.zeros(2 * BINS)
         distances = (chunk.eta[0] - self._constant).astype(np.float32)
         add_ranks(distances.view(np.int32), chunk.target, chunk.weight, self.sums["ranks"])
-        return {"correct": (chunk.eta[0] > 0) == chunk.target}
+        return {"correct": (chunk.eta[0] > 0) == chunk.target, "certain": np.abs(chunk.eta[0]) > _CERTAIN}
 
     def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
         negative, positive = sums["ranks"].reshape(-1, 2).T
@@ -115,7 +120,7 @@ class _BinaryScores(Scores):
 
 class _ClassScores(Scores):
     def _by_row(self, chunk: _Chunk) -> dict[str, Any]:
-        return {"correct": chunk.eta.argmax(axis=0) == chunk.target}
+        return {"correct": chunk.eta.argmax(axis=0) == chunk.target, "certain": np.ptp(chunk.eta, axis=0) > _CERTAIN}
 
     def _metrics(self, sums: Sums, exposure: float) -> dict[str, float]:
         return {"accuracy": sums["correct"] / sums["weight"]}

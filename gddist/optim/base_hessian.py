@@ -125,7 +125,7 @@ class Structured:
 
     @cached_property
     def diagonal(self) -> Floats:
-        return _floored(self.hessian.diagonal) + self.ridge
+        return self.hessian.diagonal + self.ridge
 
     @property
     def complete(self) -> bool:
@@ -167,15 +167,16 @@ class Structured:
         return solved
 
 
-def _floored(diagonal: Floats) -> Floats:
-    return np.maximum(diagonal, _LEAST_CURVATURE * diagonal.max() or 1.0)
+def base_hessian(hessian: Hessian, penalty_curvature: Floats, frozen: Mask, shares: Floats) -> BaseHessian:
+    """Adds the penalty's curvature to the loss's Hessian, and leaves out the frozen coordinates.
 
-
-def base_hessian(hessian: Hessian, penalty_curvature: Floats, frozen: Mask) -> BaseHessian:
-    """Adds the penalty's curvature to the loss's Hessian, and leaves out the frozen coordinates."""
+    `shares` are the objective's `ordinary_shares`.
+    """
+    least = (_LEAST_CURVATURE * hessian.diagonal.max() or 1.0) * shares**2
+    hessian = hessian._replace(diagonal=np.maximum(hessian.diagonal, least))
     if hessian.groups or hessian.basis:
         return Structured(hessian, penalty_curvature, frozen)
-    diagonal = _floored(hessian.diagonal) + penalty_curvature
+    diagonal = hessian.diagonal + penalty_curvature
     kept = np.flatnonzero(~frozen[hessian.head])
     head, matrix = hessian.head[kept], hessian.matrix[np.ix_(kept, kept)]
     np.fill_diagonal(matrix, diagonal[head])

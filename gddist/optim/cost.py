@@ -23,10 +23,12 @@ from gddist.optim.tolerance import Tolerance
         "loss": "loss",
         "validation_loss": "validation_loss",
         "rounding": "rounding",
+        "wild_change": "wild_change",
+        "whole_cost": "whole_cost",
     },
 )
 class Evaluation(NamedTuple):
-    """The cost and its gradient at one point."""
+    """The cost and its gradient at one point. The costs and the loss leave out any wild rows."""
 
     theta: Floats
     width: float
@@ -36,6 +38,13 @@ class Evaluation(NamedTuple):
     loss: float
     validation_loss: float
     rounding: float  # how far rounding may have moved the loss
+    wild_change: float = 0.0  # as in SplitLoss
+    whole_cost: float | None = None  # with the wild rows, if there are any
+
+    @property
+    def height(self) -> float:
+        """The smoothed cost of all the rows, less a constant."""
+        return self.smooth_cost + self.wild_change
 
     @property
     def point(self) -> Point:
@@ -56,16 +65,19 @@ class Cost:
     def evaluate(self, point: Point, measured: Measured) -> Evaluation:
         """Adds the penalty to what a pass measured."""
         theta, width = point
-        penalty = self.penalty.value(theta)
+        penalty, split = self.penalty.value(theta), measured.split
+        ordinary = split or measured
         return Evaluation(
             theta=theta,
             width=width,
-            cost=measured.loss + penalty,
-            smooth_cost=measured.smooth_loss + penalty,
+            cost=ordinary.loss + penalty,
+            smooth_cost=ordinary.smooth_loss + penalty,
             gradient=self.penalty.smooth_gradient(theta, measured.gradient),
-            loss=measured.loss,
+            loss=ordinary.loss,
             validation_loss=measured.validation_loss,
-            rounding=measured.rounding,
+            rounding=ordinary.rounding,
+            wild_change=split.wild_change if split else 0.0,
+            whole_cost=measured.loss + penalty if split else None,
         )
 
     def subgradient(self, now: Evaluation) -> Floats:

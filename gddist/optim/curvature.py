@@ -7,6 +7,7 @@ import numpy as np
 from gddist.core.arrays import Floats
 from gddist.optim.base_hessian import base_hessian
 from gddist.optim.cost import Cost, Evaluation
+from gddist.optim.cutting_planes import CuttingPlanes
 from gddist.optim.hessians import Hessians
 from gddist.optim.lbfgs import LbfgsMatrix, pairs_for_low_rank
 from gddist.optim.objective import Hessian
@@ -31,11 +32,13 @@ class Curvature(Stateful):
         "age": "_age",
         "refreshes": "_refreshes",
     }
+    stored_parts: ClassVar = {"cutting_planes": "cutting_planes"}
 
     def __init__(self, cost: Cost, hessians: Hessians | None) -> None:
         """Without `hessians` it is plain L-BFGS, scaled by the features' mean squares."""
         self._cost, self._hessians = cost, hessians
         self._matrix: LbfgsMatrix | None = None
+        self.cutting_planes = CuttingPlanes(cost)
         self._exact, self._stride = False, 1.0  # as in Hessian
         self._own_hessian = False  # taken at a point of this descent, not shared by another
         self._age = 0  # steps since the Hessian was taken
@@ -72,8 +75,13 @@ class Curvature(Stateful):
             # Only the penalty curves the cost along a shift of all of a column's levels, so no diagonal can tell.
             step = self._cost.objective.balanced(now.theta + step) - now.theta
         expected = max(-float(now.gradient @ step) / 2, 0.0)
+        step, expected = self.cutting_planes.constrain(now, step, expected, self._matrix.solve)
         tempered = self._matrix.base.tempered(step, self._cost.objective.safe_move)
         return tempered if now.gradient @ tempered < 0 else step, expected
+
+    @property
+    def is_fresh(self) -> bool:
+        return self._matrix is not None and not self._age
 
     def learn(self, step: Floats, gradient_change: Floats) -> None:
         assert self._matrix
@@ -140,7 +148,7 @@ class Curvature(Stateful):
 
     def _adopt(self, hessian: Hessian, own: bool) -> LbfgsMatrix:
         frozen = self._cost.frozen
-        base = base_hessian(hessian, self._cost.penalty.curvature, frozen)
+        base = base_hessian(hessian, self._cost.penalty.curvature, frozen, self._cost.objective.ordinary_shares)
         low_rank_pairs = []
         if hessian.low_rank is not None:
             low_rank_pairs = pairs_for_low_rank(base.diagonal, np.where(frozen, 0.0, hessian.low_rank))

@@ -50,8 +50,8 @@ class GapEstimate(Stateful):
 
     def distance(self, now: Evaluation, error_factor: float | None, stalled: bool) -> float | None:
         """The cost minus the best cost, or None if that can't be told yet. `error_factor` is the curvature model's."""
-        if now.cost <= self._cost.allowance(now):
-            return now.cost  # no cost is below 0
+        if (cost := now.whole_cost or now.cost) <= self._cost.allowance(now):
+            return cost  # no cost is below 0
         distance = self._smooth_distance(now, error_factor, stalled)
         if distance is None or not now.smoothing_error:
             return distance

@@ -62,7 +62,7 @@ class GradientDescent(Stateful):
         return [(self._theta, 0.0)]
 
     def observe(self, measured: Sequence[Measured]) -> Iterate | None:
-        ((loss, _, gradient, validation_loss, rounding),) = measured
+        ((loss, _, gradient, validation_loss, rounding, _),) = measured
         penalty, phi, before = self._penalty, self._phi, self._now
         gradient = penalty.smooth_gradient(phi, self._reparametrization.gradient(gradient))
         now = _Evaluation(phi, loss + penalty.value(phi), gradient, penalty.shortest_subgradient(phi, gradient))

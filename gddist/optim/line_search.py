@@ -12,6 +12,7 @@ from gddist.optim.state import Stateful
 _ARMIJO = 1e-4  # the share of the promised decrease that is enough
 _MOST_BACKTRACKS = 60
 _LEAST_FACTOR, _MOST_FACTOR = 0.01, 0.5  # on the length, at each backtrack
+_LATE_RISE = 0.6  # of the step, where the tangents meet; those of a parabola meet halfway
 _STILL_STEEP, _EXPANSION = 0.99, 4
 
 
@@ -32,11 +33,11 @@ class TrialStep(NamedTuple):
 def trial_step(start: Evaluation, end: Evaluation, penalty: Penalty) -> TrialStep:
     vector, nonsmooth = end.theta - start.theta, penalty.nonsmooth_change(start.theta, end.theta)
     start_slope, end_slope = float(start.gradient @ vector) + nonsmooth, float(end.gradient @ vector) + nonsmooth
-    change = end.smooth_cost - start.smooth_cost
+    change = end.height - start.height
     if max(abs(change), abs(start_slope), abs(end_slope)) <= start.rounding:
         # The costs differ by less than their rounding. The slopes at both ends still measure the change.
         change = (start_slope + end_slope) / 2
-        smooth_cost = max(start.smooth_cost + change, 0.0)
+        smooth_cost = max(start.height + change - end.wild_change, 0.0)
         end = end._replace(smooth_cost=smooth_cost, cost=smooth_cost - (end.smooth_cost - end.cost))
     return TrialStep(end, vector, start_slope, end_slope, change)
 
@@ -49,7 +50,8 @@ class LineSearch(Stateful):
         "failures": "failures",
     }
 
-    def __init__(self) -> None:
+    def __init__(self, has_extreme_rows: bool) -> None:
+        self._has_extreme_rows = has_extreme_rows
         self._direction: Floats | None = None
         self._length = 1.0
         self._backtracks = 0
@@ -68,6 +70,10 @@ class LineSearch(Stateful):
         self._direction, self._length, self._backtracks = direction, length, 0
         return self._point(start)
 
+    @property
+    def direction(self) -> Floats | None:
+        return self._direction
+
     def stop(self) -> None:
         self._direction = None
 
@@ -85,7 +91,7 @@ class LineSearch(Stateful):
         if futile or self._backtracks > _MOST_BACKTRACKS or not step.start_slope < 0:
             self.failures += 1
             return None
-        self._length *= _shortening(step)
+        self._length *= _shortening(step, self._has_extreme_rows)
         return self._point(start)
 
     def _point(self, start: Evaluation) -> Point:
@@ -93,10 +99,12 @@ class LineSearch(Stateful):
         return start.theta + self._length * self._direction, start.width
 
 
-def _shortening(step: TrialStep) -> float:
+def _shortening(step: TrialStep, has_extreme_rows: bool) -> float:
     """What to multiply a rejected step by, to land near the least cost along it."""
     if not math.isfinite(step.change) or not step.end_slope > step.start_slope:
         return _LEAST_FACTOR
     parabola = -step.start_slope / (2 * (step.change - step.start_slope))
     tangents_meet = (step.end_slope - step.change) / (step.end_slope - step.start_slope)  # better for a V shape
+    if has_extreme_rows and tangents_meet > _LATE_RISE:  # a parabola would creep up to the rise
+        return _MOST_FACTOR
     return min(max(min(parabola, tangents_meet), _LEAST_FACTOR), _MOST_FACTOR)

@@ -24,6 +24,7 @@ Control = Literal["fixed", "step back", "line search"]  # whether a method may c
         "settled": "settled",
         "exact": "exact",
         "running_cost": "running_cost",
+        "ordinary_cost": "ordinary_cost",
     },
 )
 class Iterate(NamedTuple):
@@ -40,6 +41,12 @@ class Iterate(NamedTuple):
     settled: bool = True  # False while the method is still gaining digits that the cost can't show
     exact: bool = True  # False between sgd's checks, when `cost` is only the running loss
     running_cost: float | None = None  # at sgd's checks
+    ordinary_cost: float | None = None  # without the wild rows, if there are any; `rounding` is then of this
+
+    @property
+    def judged_cost(self) -> float:
+        """What the gap is a share of."""
+        return self.cost if self.ordinary_cost is None else self.ordinary_cost
 
     @property
     def logged_cost(self) -> float:

@@ -9,6 +9,15 @@ from gddist.optim.state import record
 Point = tuple[Floats, float]  # coefficients, and the width that a kinked loss is smoothed over
 
 
+class SplitLoss(NamedTuple):
+    """The loss without the part that wild rows add to every model's."""
+
+    loss: float  # of the ordinary rows
+    smooth_loss: float
+    wild_change: float  # in the wild rows' loss, from that of a fixed model
+    rounding: float
+
+
 class Measured(NamedTuple):
     """Weighted means over the rows, with no penalty."""
 
@@ -17,6 +26,7 @@ class Measured(NamedTuple):
     gradient: Floats  # of the smooth loss
     validation_loss: float  # NaN if no rows are held out
     rounding: float  # how far rounding may have moved the loss
+    split: SplitLoss | None = None  # if there are wild rows
 
 
 @record("basis", {"features": "features", "replaced": "replaced", "combinations": "combinations"})
@@ -88,6 +98,8 @@ class Objective(Protocol):
     """The mean loss over the rows, as a function of the coefficients."""
 
     mean_squares: Floats  # of each coordinate's feature
+    ordinary_shares: Floats  # below 1 where extreme rows may saturate: the other rows' size, over the feature's
+    uneven: bool  # whether some rows count for so little that the cost can't show how well they are fitted
     is_number: Mask  # by coordinate: whether its feature is a dense column
     classes: int  # coordinates for each feature
     constant_curvature: bool

@@ -23,7 +23,9 @@ class _StopWhenClear(Observer):
 
     def iteration(self, descent: Descent[Any]) -> None:
         now = descent.last
-        if now.distance is not None and now.distance <= min(_ROUGHLY * (self.start.cost - now.cost), now.cost / 1e3):
+        if now.distance is not None and now.distance <= min(
+            _ROUGHLY * (self.start.cost - now.cost), now.judged_cost / 1e3
+        ):
             descent.stopped_by = descent.stopped_by or "tolerance"
 
 

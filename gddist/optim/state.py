@@ -37,7 +37,8 @@ class Record(NamedTuple):
         return {name: getattr(value, attribute) for name, attribute in self.fields.items()}
 
     def build(self, stored: Mapping[str, Any]) -> Any:
-        return self.kind(**{attribute: stored[name] for name, attribute in self.fields.items()})
+        """A field that an earlier release didn't store takes its default."""
+        return self.kind(**{attribute: stored[name] for name, attribute in self.fields.items() if name in stored})
 
 
 RECORDS: dict[str, Record] = {}

@@ -121,7 +121,7 @@ class Descent(Stateful, Generic[MethodKind]):
         if cost < rules.separable_below and now.exact:
             return "separation"
         if rules.use_tolerance and now.exact:
-            allowance = rules.tolerance.allowance(cost, now.rounding)
+            allowance = rules.tolerance.allowance(now.judged_cost, now.rounding)
             # A step can't gain more than the gap, so there is no need to ask until the steps are this small.
             due = len(self.checks) > 1 or change <= allowance or iterations == _ASK_BEST_COST_AT
             if due and self._best_cost and not self._asked:

@@ -115,3 +115,23 @@ def test_advice_on_a_model_too_wide_for_a_hessian(fit, monkeypatch):
     frame, settings = with_categories(table(), town=40), GD | {"learning_rate": 0.1}
     summary = fit(frame, **settings).summary
     assert (summary["verdict"], mended(fit, frame, "squared", settings, summary)["verdict"]) == ("slow", "converged")
+
+
+def test_what_is_suggested_is_always_accepted(fit):
+    verdicts = set()
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        loss, method = rng.choice(["logistic", "squared", "huber"]).item(), ["auto", "lbfgs", "gd", "sgd"][seed % 4]
+        frame = table(loss, rows=200, seed=seed)
+        if loss == "logistic" and rng.random() < 0.7:
+            frame["y"] = frame.x0 > frame.x0.median()
+        extras = [{"standard_errors": "robust"}, {"standardize": False}, {"l2": [0, 0.1], "validation": 0.2}]
+        settings = {"method": method, "max_iterations": int(rng.choice([1, 30]))} | extras[seed % 3]
+        if method in ("gd", "sgd"):
+            steps = [{}, {"momentum": 0.5}, {"schedule": "inverse"}, {"schedule": "constant"}][rng.integers(4)]
+            settings |= steps | {"learning_rate": float(10 ** rng.uniform(-3, 2))}
+        summary = fit(frame, loss, **settings).summary
+        verdicts.add(summary["verdict"])
+        settings |= {key.split(".")[1]: value for key, value in summary["suggested"].items()}
+        assert fit(frame, loss, **settings | {"max_iterations": 1}).summary["verdict"]
+    assert verdicts >= {"separable", "slow", "diverged", "oscillating"}

@@ -29,18 +29,25 @@ FORMAT_2 = {
     "gd": "rate control stalled theta phi velocity before now steps retries used_rate step_norm first_cost",
     "sgd": "rate control travel kept kept_weight phi velocity rounds earlier_rounds next_check unchecked best "
     "cost_after_pass",
-    "quasi_newton": "stalled points now guess restarted curvature line_search gap smoothing",
-    "curvature": "matrix exact stride own_hessian age refreshes",
+    "quasi_newton": "stalled points now guess restarted extra_steps curvature line_search gap smoothing probes",
+    "probes": "next moves gain cleared",
+    "curvature": "matrix exact stride own_hessian age refreshes cutting_planes",
+    "cutting_planes": "normals",
     "line_search": "direction length backtracks failures",
     "gap": "expected least_expected idle_steps gains",
     "smoothing": "wider_solution",
     "$iterate": "theta cost validation_cost gradient_norm step_norm learning_rate rounding distance settled exact "
-    "running_cost",
+    "running_cost ordinary_cost",
     "$hessian": "head matrix diagonal exact low_rank stride basis groups may_hide_flat_direction",
     "$gradient_point": "phi cost gradient steepest",
-    "$evaluation": "theta width cost smooth_cost gradient loss validation_loss rounding",
+    "$evaluation": "theta width cost smooth_cost gradient loss validation_loss rounding wild_change whole_cost",
     "$lbfgs_matrix": "base low_rank_pairs pairs",
     "$head_and_diagonal": "head matrix diagonal frozen complete",
+}
+WIDE_FORMAT_2 = {
+    "basis": "features replaced combinations",
+    "level_group": "levels term_sizes numbers among_numbers with_numbers pairs pair_sums",
+    "structured": "hessian ridge frozen",
 }
 START, PENALTY, TOLERANCE = np.zeros(3), ElasticNet(np.zeros(3), np.full(3, 0.1)), Tolerance(1e-10, 1.0)
 
@@ -49,9 +56,9 @@ class Bowl:
     """The objective Σ cosh(θ − centre)."""
 
     centre, mean_squares, leeway = np.array([1.0, -2.0, 3.0]), np.ones(3), np.ones(3)
-    constant_curvature = refinable = needs_nystrom = False
+    constant_curvature = refinable = needs_nystrom = uneven = False
     least_width, hessian_cost, passes, most_pairs = None, 1.0, 0, 30
-    is_number, classes, safe_move = np.ones(3, bool), 1, 1.0
+    is_number, classes, safe_move, ordinary_shares = np.ones(3, bool), 1, 1.0, np.ones(3)
 
     def measure(self, points):
         self.passes += 1
@@ -101,7 +108,8 @@ def test_the_stored_names_are_those_of_format_2():
         stored = json.loads(archive.read("state.json"))
     found = dict(pair for name, state in stored.items() for pair in key_sets(state, name))
     assert found == {name: set(keys.split()) for name, keys in FORMAT_2.items()}
-    assert {f"${name}" for name in RECORDS} <= set(FORMAT_2)
+    others = {name: " ".join(record.fields) for name, record in RECORDS.items() if f"${name}" not in FORMAT_2}
+    assert others == WIDE_FORMAT_2
 
 
 def test_a_restart_from_a_point_alone_does_not_log_that_point_again():

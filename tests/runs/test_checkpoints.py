@@ -33,6 +33,8 @@ DESCENTS = {
     "smoothing": ("quantile", {}),
     "partial Hessian": ("multinomial", {"l2": 1e-3}),
     "partial, with spikes": ("logistic", {"l2": 1e-3}),
+    "sentinel": ("multinomial", {}),
+    "wild target": ("huber", {}),
     "lbfgs": ("gamma", {"method": "lbfgs"}),
     "gd sweep": ("logistic", PATH | {"method": "gd", "max_iterations": 40}),
     "gd rates": ("squared", {"method": "gd", "learning_rate": [0.1, 0.3, 9], "momentum": 0.5, "max_iterations": 60}),
@@ -64,14 +66,12 @@ def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypat
     loss, settings = DESCENTS[name]
     if "partial" in name:
         monkeypatch.setattr(limits, "DENSE_HESSIAN", 4 if "spikes" in name else 20)
-    checked = load_job(
-        job(
-            folder(with_categories(table(loss, rows=5000), zone=300 if "partial" in name else 4)),
-            loss,
-            tmp_path,
-            **settings,
-        )
-    )
+    frame = with_categories(table(loss, rows=5000), zone=300 if "partial" in name else 4)
+    if name == "sentinel":
+        frame.loc[0, "x1"] = frame.loc[1, "x2"] = frame.loc[2, "x3"] = 1e20
+    if name == "wild target":
+        frame.loc[0, "y"] = 1e20
+    checked = load_job(job(folder(frame), loss, tmp_path, **settings))
     with connect(checked.cluster) as executor:
         plan = loading.plan(executor, checked, open_sources(executor, checked))
         loaded, ends = loading.load(executor, checked, plan), []
