@@ -11,14 +11,13 @@ from gddist.design.block import INTERCEPT
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.first_order import first_order, unpacked
 from gddist.engine.gram import gram_matrix
-from gddist.engine.hessian import Weighting
 from gddist.engine.hessian_builder import HessianBuilder
 from gddist.engine.training_data import TrainingData
 from gddist.families.family import Family
 from gddist.model.linear import Linear
 from gddist.optim.lbfgs import usual_pairs
 from gddist.optim.nystrom import PROBES
-from gddist.optim.objective import Basis, Hessian, Measured, Point, SplitLoss
+from gddist.optim.objective import Basis, Hessian, Measured, Point, SplitLoss, Weighting
 
 _EPSILON = sys.float_info.epsilon
 _MOST_FOR_NYSTROM = 200_000  # coefficients
@@ -44,6 +43,7 @@ class MeanLoss:
         self.mean_squares = coordinates.theta_squares
         self._outliers = dataset.outliers
         self.uneven = dataset.outliers.uneven and not family.link.is_linear
+        self.feature_shares = coordinates.ordinary_shares
         # Only a loss that flattens out lets the extreme rows drop out of the curvature and the rounding.
         self.ordinary_shares = np.ones(coordinates.size) if family.link.is_linear else coordinates.ordinary_shares
         self._ordinary_squares = self.mean_squares * self.ordinary_shares**2

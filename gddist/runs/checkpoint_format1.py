@@ -11,7 +11,7 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
     data, objective, sgd_rounds = state["passes"]
     return {
         "passes": {"data": data, "objective": objective, "sgd_rounds": sgd_rounds},
-        "hessian_cache": {"last": None},
+        "hessian_cache": {"last": None, "l1_needs_basis": True},
         "reference_optima": state["referees"],
         "candidates": [_candidate(entry) for entry in state["entries"]],
     }
