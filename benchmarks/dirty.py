@@ -1,12 +1,11 @@
-"""Seeded dirty tables, and how far a model is from an optimum that is worked out independently."""
+"""Seeded dirty tables, and whether the verdicts on them are true."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-import scipy.optimize
-from reference import SETTINGS, row_loss
+from judges import Judge, PenalisedJudge, WideJudge
 from samples import job, targets, write
 
 import gddist
@@ -14,7 +13,6 @@ import gddist
 SMOOTH = ["squared", "logistic", "multinomial", "poisson", "gamma", "tweedie"]
 KINKED = ["huber", "absolute", "quantile"]
 SENTINELS = [9_999_999_999, -999, 1e20, 3.4e38, -9_999_999_999, 99_999]
-LONG = np.longdouble
 
 
 @dataclass
@@ -26,6 +24,9 @@ class Table:
     columns: np.ndarray = None
     settings: dict = field(default_factory=dict)
     wild: np.ndarray = None  # rows whose target is out of any good model's reach
+    twins: tuple = ()  # two columns whose difference is far smaller than they are
+    explained: dict = None  # by category of a wide table: each level's part of x0
+    penalty: dict = field(default_factory=dict)
 
 
 def plain(rng, losses):
@@ -35,18 +36,23 @@ def plain(rng, losses):
     return Table(loss, frame.assign(y=targets(loss, z @ rng.normal(size=count) / count, rng).astype(float)))
 
 
-def sentinels(rng):
-    table = plain(rng, SMOOTH + ["logistic"] * 3 + KINKED[:1])
+def sentinels(rng, losses=(*SMOOTH, *["logistic"] * 3, "huber")):
+    table = plain(rng, losses)
     rows = rng.permutation(len(table.frame))
     for j in range(rng.choice([1, 1, 2])):
         table.frame.loc[rows[10 * j :][: rng.choice([1, 1, 3])], f"x{j}"] = rng.choice(SENTINELS)
     return table
 
 
-def sentinel_rows(rng):
+def sentinel_rows(rng, losses=("logistic", "poisson", "multinomial")):
     """The same rows have the sentinel in two columns."""
-    table = plain(rng, ["logistic", "poisson", "multinomial"])
-    table.frame.loc[: rng.choice([0, 2]), ["x0", "x1"]] = rng.choice([-999, 99_999, 9_999_999_999])
+    table = plain(rng, losses)
+    table.frame.loc[: rng.choice([0, 2]), ["x0", "x1"]] = rng.choice(
+        [-999, 99_999, 9_999_999_999, 9_999_999_999, 1e12, 1e15, 1e20]
+    )
+    table.frame = table.frame.astype(dict.fromkeys(["x0", "x1"], rng.choice(["float32", "float64"])))
+    features = table.frame.drop(columns="y").astype(float)
+    table.columns, table.twins = features.assign(x1=features.x1 - features.x0).to_numpy(), ("x0", "x1")
     return table
 
 
@@ -62,12 +68,12 @@ def kinked(rng):
     return plain(rng, KINKED)
 
 
-def epoch_times(rng):
-    table = plain(rng, SMOOTH)
+def epoch_times(rng, losses=SMOOTH):
+    table = plain(rng, losses)
     frame = table.frame
     start, seconds = np.round(1.7e9 + rng.uniform(0, 3e8, len(frame))), np.round(20 * frame.pop("x0"))
     table.columns = np.c_[frame.drop(columns="y"), start - 1.85e9, seconds]
-    table.frame = frame.assign(start=start, end=start + seconds)
+    table.frame, table.twins = frame.assign(start=start, end=start + seconds), ("start", "end")
     return table
 
 
@@ -137,143 +143,74 @@ def huge_offset(rng):
     return table
 
 
-def wide(rng):
-    """Over 2,500 coefficients. Least squares, whose levels' means can be taken out exactly."""
-    level = np.repeat(np.arange(2600), 2)
-    z = rng.normal(size=(len(level), 2))
-    x0 = rng.choice([0, 1]) * rng.normal(size=2600)[level] + 10.0 ** -rng.integers(0, 6) * z[:, 0]
-    y = z.sum(axis=1) + rng.normal(size=2600)[level] + rng.normal(size=len(level))
-    return Table("squared", pd.DataFrame({"x0": x0, "x1": z[:, 1], "level": level.astype(str), "y": y}), z)
+def wide(rng, loss="squared", l2=0):
+    """Over 2,500 coefficients, and a number that one or two categories nearly explain."""
+    codes = {"level": np.repeat(np.arange(2600), 2 if loss == "squared" else 4)}
+    rows = len(codes["level"])
+    if rng.random() < 0.5:  # independent of the levels, or nearly nested in them
+        codes["store"] = rng.choice(
+            [rng.integers(40, size=rows), (codes["level"] // 65 + (rng.random(rows) < 0.2)) % 40]
+        )
+    z, share = rng.normal(size=(rows, 2)), rng.choice([0, 1, 1, 1])
+    explained = {name: share * rng.normal(size=2600) for name in codes}
+    x0 = sum(explained[name][code] for name, code in codes.items()) + 10.0 ** -rng.integers(0, 6) * z[:, 0]
+    eta = (z.sum(axis=1) + sum(rng.normal(size=2600)[code] for code in codes.values())) / 2
+    frame = pd.DataFrame({"x0": x0, "x1": z[:, 1], **{name: code.astype(str) for name, code in codes.items()}})
+    return Table(loss, frame.assign(y=targets(loss, eta, rng).astype(float)), explained=explained, penalty={"l2": l2})
+
+
+def wide_logistic(rng):
+    return wide(rng, "logistic", float(rng.choice([0, 1e-9, 1e-6])))
+
+
+def wide_poisson(rng):
+    return wide(rng, "poisson", float(rng.choice([0, 1e-9, 1e-6])))
+
+
+def penalised(rng, kinds, **penalty):
+    table = rng.choice(kinds)(rng, ["squared", "logistic", "logistic", "poisson", "gamma"])
+    table.penalty = {"standardize": bool(rng.random() < 0.4), **penalty}
+    return table
+
+
+def small_l2(rng):
+    return penalised(rng, [sentinels, sentinel_rows, epoch_times], l2=10.0 ** -int(rng.integers(4, 13)))
+
+
+def l1_value(rng):
+    return penalised(rng, [sentinels, sentinels, sentinel_rows, epoch_times], l1=10.0 ** -int(rng.integers(2, 8)))
+
+
+def l1_path(rng):
+    return penalised(rng, [sentinels, sentinels, sentinel_rows, epoch_times], l1=np.geomspace(0.1, 1e-6, 12).tolist())
 
 
 KINDS = [
     *(sentinels, wild_targets, kinked, heavy_tails, rare_flags, separation, uneven_weights, huge_count, huge_offset),
     *(epoch_times, year_powers, nearly_constant, explained_by_category, sentinel_rows, wide),
+    *(wide_logistic, wide_poisson, small_l2, l1_value, l1_path),
 ]
 
 
-class Judge:
-    """The cost in long doubles. Wild rows are drawn in to where a model still can't reach them."""
-
-    def __init__(self, table):
-        frame, self.table = table.frame, table
-        self.features = frame.drop(columns=["y", *table.settings.values()])
-        self.setting = next(iter(SETTINGS.get(table.loss, {}).values()), None)
-        self.y, self.offset = frame.y.to_numpy(LONG), np.asarray(frame.get("o", 0 * frame.y), LONG)
-        self.wild = np.zeros(len(frame), bool) if table.wild is None else table.wild
-        self.y, self.offset = (np.where(self.wild, v.clip(-1000, 1000), v) for v in (self.y, self.offset))
-        weight = np.asarray(frame.get("w", np.ones(len(frame))), LONG)
-        self.share, self.classes = weight / weight.sum(), 3 if table.loss == "multinomial" else 1
-
-    def terms(self, eta):
-        """Each row's loss, slope (rows, classes) and curvature (rows, classes, classes)."""
-        loss, y = self.table.loss, self.y
-        if loss in ("logistic", "multinomial"):
-            eta = eta if self.classes > 1 else np.c_[0 * eta, eta + self.offset[:, None]]
-            own = np.eye(eta.shape[1], dtype=bool)[y.astype(int)]
-            odds = np.exp(eta - eta.max(axis=1, keepdims=True))
-            p = odds / odds.sum(axis=1, keepdims=True)
-            others = p @ (1 - np.eye(p.shape[1]))
-            curvature = np.where(np.eye(p.shape[1]), (p * others)[:, None], -p[:, None] * p[:, :, None])
-            value, last = np.log(odds.sum(axis=1)) + (eta.max(axis=1) - eta[own]), slice(-self.classes, None)
-            return value, np.where(own, -others, p)[:, last], curvature[:, last, last]
-        eta = eta[:, 0] + self.offset
-        if loss == "poisson":
-            value, slope = y * (np.log(np.where(y > 0, y, 1)) - eta - 1) + np.exp(eta), np.exp(eta) - y
-        elif loss == "tweedie":
-            a, b = 1 - self.setting, 2 - self.setting
-            falling, rising = y * np.exp(np.where(y > 0, a * eta, 0)), np.exp(b * eta)
-            value, slope = y**b / (a * b) - falling / a + rising / b, rising - falling
-        else:
-            value, slope = row_loss(loss, y, eta, self.setting)
-        curvature = {
-            "poisson": lambda: np.exp(eta),
-            "gamma": lambda: y * np.exp(-eta),
-            "tweedie": lambda: b * rising - a * falling,
-            "huber": lambda: np.where(abs(eta - y) <= self.setting, 1, 1e-6),
-        }.get(loss, lambda: np.ones(len(y)))()
-        return value, slope[:, None], curvature[:, None, None]
-
-    def cost(self, eta):
-        return np.nan_to_num(self.share @ self.terms(eta)[0], nan=np.inf)
-
-    def predictors(self, model):
-        def numbers(value):
-            return np.array(list(value.values()) if self.classes > 1 else [value], LONG)
-
-        eta, coefficients = numbers(model.intercept), model.coefficients
-        for name, column in self.features.items():
-            if name == "level":
-                eta = eta + np.array([numbers(coefficients[f"level={level}"]) for level in column])
-            else:
-                eta = eta + column.to_numpy(LONG)[:, None] * numbers(coefficients[name])
-        return eta
-
-    def best_cost(self, eta):
-        """`eta` are the model's own predictors, which give Newton's method one of its starts."""
-        columns = self.features.to_numpy(float) if self.table.columns is None else self.table.columns
-        x = np.c_[np.ones(len(columns)), columns - np.median(columns, axis=0)]
-        if len(self.features.get("level", pd.Series()).unique()) > 2500:
-            within = [
-                v - pd.DataFrame(v).groupby(self.features.level).transform("mean").values
-                for v in (columns, self.y.astype(float)[:, None])
-            ]
-            return np.mean((within[1] - within[0] @ np.linalg.lstsq(*within)[0]) ** 2) / 2
-        if self.table.loss in ("absolute", "quantile"):
-            return self._linear_program(x)
-        # Extreme rows can hold Newton's method back, so it also starts from the optimum without some or all of them.
-        extreme = abs(x) > 900 * np.quantile(abs(x), 0.9, axis=0).clip(1)
-        starts, zero = [eta], np.zeros(eta.shape, LONG)
-        for dropped in {tuple(rows) for rows in (*extreme.T, extreme.any(axis=1))}:
-            starts.append(self._newton(x, zero, self.share * ~np.array(dropped)))
-        return min(self.cost(self._newton(x, start, self.share)) for start in starts)
-
-    def _newton(self, x, eta, share):
-        kept, x, free = share > 0, x.astype(LONG), slice(self.classes > 1, None)
-
-        def cost(eta):
-            return np.nan_to_num(share[kept] @ self.terms(eta)[0][kept], nan=np.inf)
-
-        now = cost(eta)
-        for _ in range(150):
-            _, slope, curvature = (part[kept] for part in self.terms(eta))
-            weighted = x[kept] * share[kept, None]
-            gradient = (weighted.T @ slope[:, free]).ravel()
-            hessian = np.einsum("ij,ik,iab->jakb", weighted, x[kept], curvature[:, free, free]).reshape(
-                len(gradient), -1
-            )
-            scale = np.sqrt(hessian.diagonal()).clip(1e-150)
-            unit, pull = (hessian / scale / scale[:, None]).astype(float), (gradient / scale).astype(float)
-            if not (np.isfinite(unit).all() and np.isfinite(pull).all()):
-                break
-            step = np.zeros((x.shape[1], self.classes), LONG)
-            step[:, free] = (np.linalg.solve(unit + 1e-15 * np.eye(len(unit)), pull) / scale).reshape(len(step), -1)
-            move = x @ step
-            length = next((t for t in 0.25 ** np.arange(25) if cost(eta - t * move) < now), 0)
-            before, eta = now, eta - length * move
-            if not before - (now := cost(eta)) > 1e-15 * now:
-                break
-        return eta
-
-    def _linear_program(self, x):
-        low, high = (-1, 1) if self.table.loss == "absolute" else (-self.setting, 1 - self.setting)
-        x, y = x / abs(x).max(axis=0), (self.y - self.offset).astype(float)
-        found = scipy.optimize.linprog(y, A_eq=x.T, b_eq=np.zeros(x.shape[1]), bounds=(low, high))
-        return self.cost((x @ found.eqlin.marginals)[:, None])
-
-    def gap(self, model):
-        """As a share of the cost on the rows that a model can affect."""
-        eta = self.predictors(model)
-        return float((self.cost(eta) - self.best_cost(eta)) / (self.share * ~self.wild @ self.terms(eta)[0]))
+def judge(table, summary):
+    if table.explained:
+        return WideJudge(table)
+    return PenalisedJudge(table, summary["l1"], summary["l2"]) if table.penalty else Judge(table)
 
 
 def run_one(work, kind, seed):
     """The run's summary, and whether it is at the optimum."""
     table = kind(np.random.default_rng(seed))
-    data = write(work / "data", table.frame.astype({"y": int}) if table.loss in SMOOTH[1:3] else table.frame)
-    run = gddist.submit(job(data, table.loss, work / "runs", threads=1, l2=0, max_passes=1000, **table.settings))
+    frame, settings = table.frame, {"l2": 0, **table.settings, **table.penalty}
+    if isinstance(settings.get("l1"), list):  # a path needs validation rows, and takes no limit on passes
+        frame = pd.concat([frame.assign(late=False), frame.tail(200).assign(late=True)])
+        settings |= {"validation": {"where": [["late", "==", True]]}, "exclude": ["late"], "max_iterations": 300}
+    else:
+        settings["max_passes"] = 1000
+    data = write(work / "data", frame.astype({"y": int}) if table.loss in SMOOTH[1:3] else frame)
+    run = gddist.submit(job(data, table.loss, work / "runs", threads=1, **settings))
     with np.errstate(all="ignore"):
-        gap = Judge(table).gap(run.model) if run.folder.has("model.json") else np.inf
+        gap = judge(table, run.summary).gap(run.model) if run.folder.has("model.json") else np.inf
     # The gap is an estimate, and saving a model in the data's units rounds it.
     return run.summary | {"loss": table.loss, "gap": gap}, gap <= (1e-5 if table.loss in KINKED[1:] else 1e-8)
 
