@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from gddist.engine.level_sums import LevelSums, LevelTask
 from gddist.execution.executor import added
 from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear, row_terms
-
-Weighting = Literal["curvature", "expected curvature", "squared slope"]
+from gddist.optim.objective import Weighting
 
 _CHUNK_VALUES, _LEAST_CHUNK_ROWS = 1 << 16, 512
 _Chunk = tuple[Floats, Floats, Floats]  # some rows' dense features, and their weights as in `_row_weights`
@@ -54,6 +53,8 @@ class HessianPass:
     weighting: Weighting = "curvature"
     combinations: Combinations | None = None
     levels: LevelTask | None = None  # the categories outside the dense matrix, which are summed on all rows
+    # By slot, for "even rows": 1 / the square of a size that only extreme values exceed. Their rows are scaled down.
+    shrinkage: Floats | None = None
 
     @property
     def dense_size(self) -> int:
@@ -108,6 +109,10 @@ def _row_weights(task: HessianPass, block: Block) -> tuple[Floats, Floats | None
     """The weight between classes a and b is own[a] if a = b, and otherwise ± outer[a] · outer[b]."""
     family, classes = task.linear.family, task.linear.beta.shape[1]
     weight = weights_or_ones(block.weight, block.rows)
+    if task.shrinkage is not None:
+        squares = np.ones(block.rows)
+        add_squares(block, task.linear.centres, task.shrinkage, squares, True)
+        return (weight / squares)[None], None
     if family.has_constant_curvature and task.weighting != "squared slope":
         return weight[None], None
     eta = task.linear.predictors(block)

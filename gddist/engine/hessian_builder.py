@@ -8,7 +8,7 @@ import numpy as np
 from gddist.core import limits
 from gddist.core.arrays import Floats, Ints
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.hessian import Combinations, HessianPass, Weighting, second_order
+from gddist.engine.hessian import Combinations, HessianPass, second_order
 from gddist.engine.level_plan import LevelPlan
 from gddist.engine.level_sums import LevelSums
 from gddist.engine.linkage import Group, linked_groups, matches
@@ -16,13 +16,14 @@ from gddist.engine.training_data import TrainingData
 from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear
 from gddist.optim.factored import whitening
-from gddist.optim.objective import Basis, Hessian
+from gddist.optim.objective import Basis, Hessian, Weighting
 
 _PARTIAL_HEAD = 600  # coefficients in the dense part of a Hessian that can't hold them all
 _SKETCH_ROWS, _SKETCH_PRODUCTS, _ROWS_PER_COEFFICIENT = 100_000, 4e9, 20
 # Pairs of levels: a Hessian with more of them than this share of the rows costs more to solve than passes do.
 _USUAL_PAIRS, _LEAST_PAIRS = 0.4, 200_000
 _MUCH_EXPLAINED = 0.85
+_ORDINARY = 100  # spreads from the median
 _BYTES_PER_PAIR, _BYTES_PER_SUM = 1_000, 40  # of the memory limit, with room for the copies that solving makes
 
 
@@ -128,6 +129,7 @@ class HessianBuilder:
             weighting=weighting,
             combinations=self._combinations(basis) if basis else None,
             levels=levels.task if levels else None,
+            shrinkage=self._shrinkage() if weighting == "even rows" else None,
         )
         sums = self._data.executor.total(second_order, task)
         assert sums is not None
@@ -172,6 +174,11 @@ class HessianBuilder:
         squares = self._coordinates.mean_squares
         inclusion = np.divide(1, squares, out=np.zeros(len(squares)), where=(places >= 0) & (squares > 0))
         return np.asarray(inclusion * (self._sketch_rows / self._count / max(int(np.count_nonzero(inclusion)), 1)))
+
+    def _shrinkage(self) -> Floats:
+        outliers, shrinkage = self._data.dataset.outliers, np.zeros(self._coordinates.slots)
+        shrinkage[outliers.slots] = np.hypot(_ORDINARY * outliers.spreads, outliers.medians) ** -2
+        return shrinkage
 
     def _combinations(self, basis: Basis) -> Combinations:
         """In each replaced column's own units."""

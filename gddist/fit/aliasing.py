@@ -3,15 +3,16 @@
 import numpy as np
 
 from gddist.core import limits
-from gddist.core.arrays import Floats, Mask
+from gddist.core.arrays import Floats, Ints, Mask
 from gddist.core.shared_settings import one_blas_thread
 from gddist.engine.coordinates import Coordinates
+from gddist.engine.loading import Dataset
 from gddist.engine.objective import MeanLoss
 from gddist.engine.training_data import TrainingData
 from gddist.families.squared import Squared
 from gddist.optim.basis import refined, transform
 from gddist.optim.factored import cholesky, damped_cholesky
-from gddist.optim.objective import Hessian
+from gddist.optim.objective import Hessian, Weighting
 from gddist.options.sections import Model
 
 _CLEAR = 1e-10  # an eigenvalue of the columns' correlations that no rounding explains
@@ -29,17 +30,20 @@ def aliased_slots(data: TrainingData, model: Model) -> Mask:
         coordinates.size <= limits.DENSE_HESSIAN or 2 < len(coordinates.centres) <= limits.DENSE_HESSIAN
     ):
         return aliased
+    # Scaling a row keeps every dependence, and stops the rounding of a few extreme values from hiding the other rows.
+    weighting: Weighting = "even rows" if len(dataset.outliers.slots) else "curvature"
     # Columns that are independent on some rows are independent on all, so most data is cleared by a sample.
-    gram = MeanLoss(data, coordinates, Squared(), bool(dataset.sample_rows), rough=True).hessian(point, linked=False)
-    slots, statistics = coordinates.free[gram.head], dataset.statistics
-    magnitudes = np.hypot(statistics.means, np.sqrt(statistics.mean_squares)) / statistics.deviations
-    rounding = (_ROUNDINGS * statistics.precision * magnitudes)[slots]
+    on_sample = MeanLoss(data, coordinates, Squared(), bool(dataset.sample_rows), rough=True)
+    gram = on_sample.hessian(point, False, weighting, linked=False)
+    slots = coordinates.free[gram.head]
+    rounding = _rounding(dataset, gram, slots)
     if cholesky(gram.matrix - np.diag(_CLEAR * gram.matrix.diagonal() + len(slots) * rounding**2)) is not None:
         return aliased
     if dataset.sample_rows or not gram.exact:
-        gram = objective.hessian(point, exact=True, linked=False)
+        gram = objective.hessian(point, True, weighting, linked=False)
+        rounding = _rounding(dataset, gram, slots)
     is_number, nothing = objective.is_number[gram.head], np.zeros(coordinates.size)
-    sharper = refined(objective, point, gram, ridge=nothing, frozen=nothing > 0, linked=False)
+    sharper = refined(objective, point, gram, ridge=nothing, frozen=nothing > 0, linked=False, weighting=weighting)
     vectors = np.hstack(
         [_exact_dependencies(gram.matrix, ~is_number), _rounded_dependencies(sharper, is_number, rounding)]
     )
@@ -54,6 +58,17 @@ def aliased_slots(data: TrainingData, model: Model) -> Mask:
             aliased[slots[position]] = True
             dependencies -= np.outer(dependencies @ (involvement / size), involvement / size)
     return aliased
+
+
+def _rounding(dataset: Dataset, gram: Hessian, slots: Ints) -> Floats:
+    """The root mean square of the rounding error in each of the matrix's columns, which are those slots'."""
+    statistics, outliers = dataset.statistics, dataset.outliers
+    sizes = np.hypot(statistics.means, np.sqrt(statistics.mean_squares))
+    sizes[outliers.slots] = np.abs(outliers.medians)
+    scaled_down = np.sqrt(gram.matrix.diagonal()) * np.isin(slots, outliers.slots)
+    return np.asarray(
+        _ROUNDINGS * statistics.precision[slots] * np.hypot((sizes / statistics.deviations)[slots], scaled_down)
+    )
 
 
 def _exact_dependencies(gram: Floats, among: Mask) -> Floats:

@@ -8,7 +8,9 @@ from gddist.design.block import INTERCEPT
 from gddist.fit.problem import Problem
 from gddist.model.fitted import StandardErrors
 from gddist.model.metrics import Sums
+from gddist.optim.basis import by_class, refined
 from gddist.optim.factored import cholesky, damped_cholesky
+from gddist.optim.objective import Weighting
 
 
 def standard_errors(
@@ -24,7 +26,10 @@ def standard_errors(
     if freedom <= 0:
         text = "Standard errors count a weight as that many rows, and there are no more rows than coefficients"
         notices.append(Notice.about("standard_errors", None, text))
-    bread = objective.hessian(point, True, "curvature" if robust else "expected curvature").matrix[np.ix_(kept, kept)]
+    weighting: Weighting = "curvature" if robust else "expected curvature"
+    hessian = objective.hessian(point, True, weighting)
+    hessian = refined(objective, point, hessian, np.zeros(len(theta)), frozen | unbounded, weighting=weighting)
+    basis, classes, bread = hessian.basis, coordinates.classes, hessian.matrix[np.ix_(kept, kept)]
     scale = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1))
     unit = bread / scale / scale[:, None]
     # Separating coordinates stay in, since a combination of them may still be estimated from the other rows.
@@ -35,17 +40,18 @@ def standard_errors(
         notices.append(
             Notice.about("standard_errors", None, "The cost is flat in some direction, so there are no standard errors")
         )
-    meat = objective.hessian(point, True, "squared slope").matrix[np.ix_(kept, kept)] if robust else None
+    meat = objective.hessian(point, True, "squared slope", basis=basis).matrix[np.ix_(kept, kept)] if robust else None
+    whitening = root @ by_class(basis, classes, kept).T if basis else root
 
     def variances_of(whitened: Floats) -> Floats:
-        """Of the linear combinations that `root` maps to these columns."""
+        """Of the linear combinations that `whitening` maps to these columns."""
         if meat is None:
             return np.asarray((whitened**2).sum(axis=0) * (dispersion / weight))
         solved = root.T @ whitened
         return np.asarray((solved * (meat @ solved)).sum(axis=0) / weight)
 
-    classes, variances = coordinates.classes, np.full(coordinates.size, np.nan)
-    variances[kept] = variances_of(root)
+    variances = np.full(coordinates.size, np.nan)
+    variances[kept] = variances_of(whitening)
     errors = np.full((coordinates.slots, classes), np.nan)
     errors[coordinates.free] = np.sqrt(variances.clip(0)).reshape(-1, classes) / coordinates.scales[:, None]
     # The intercept in the data's units also takes up each dense column's centre.
@@ -55,7 +61,7 @@ def standard_errors(
     loading = coordinates.by_coordinate(centres) / np.repeat(coordinates.scales, classes)
     for c in np.flatnonzero(np.isfinite(errors[INTERCEPT])):
         own = loading[kept] * (kept % classes == c)
-        errors[INTERCEPT, c] = np.sqrt(variances_of(root @ own).clip(0))
+        errors[INTERCEPT, c] = np.sqrt(variances_of(whitening @ own).clip(0))
     errors[separating] = np.nan
     stated = dispersion if family.dispersion else np.nan
     return StandardErrors("robust" if robust else "classical", errors, float(stated)), notices

@@ -8,18 +8,19 @@ import numpy as np
 
 from gddist.core.arrays import Floats, Ints, Mask
 from gddist.optim.basis import by_class
-from gddist.optim.factored import Factored
+from gddist.optim.factored import Factored, damped_cholesky
 from gddist.optim.objective import Hessian
 from gddist.optim.schur import SchurSolver
 from gddist.optim.state import record
 
 _LEAST_CURVATURE = 1e-18  # of the largest
+_ROOT_DAMPING = 1e-10  # one-hot columns are singular together
 
 
 class BaseHessian(Protocol):
     """A positive definite matrix. Each kind is a `record`, and `base_hessian` chooses among them.
 
-    Proximal Newton also multiplies by it, which only `HeadAndDiagonal` can do.
+    Proximal Newton also multiplies by it, which needs a `HeadAndDiagonal`, or the `root` of a `Structured`.
     """
 
     @property
@@ -117,6 +118,14 @@ class Structured:
         matrix += (transform.T * self.ridge[self._head]) @ transform
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), np.finfo(np.float64).tiny))
         return matrix
+
+    @cached_property
+    def root(self) -> Floats:
+        """R, such that Rᵀ · R is the head's matrix on the original columns. It keeps what that would round away."""
+        assert self._transform is not None
+        scale = np.sqrt(self._matrix.diagonal())
+        lower = damped_cholesky(self._matrix / scale / scale[:, None], _ROOT_DAMPING) * scale[:, None]
+        return np.asarray(np.linalg.solve(self._transform.T, lower).T)
 
     @cached_property
     def _solvers(self) -> tuple[Factored, list[SchurSolver]]:

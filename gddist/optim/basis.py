@@ -7,22 +7,48 @@ in Cholesky QR2: replace such a column by what the others leave unexplained of i
 import numpy as np
 
 from gddist.core.arrays import Floats, Ints, Mask
+from gddist.optim.cost import Cost
 from gddist.optim.factored import cholesky, damped_cholesky
-from gddist.optim.objective import Basis, Hessian, Objective, Point
+from gddist.optim.objective import Basis, Hessian, Objective, Point, Weighting
 
 _WELL_DETERMINED = 1e-9  # the share of a column's curvature that the others leave unexplained
+_ROUNDED = 1e-26  # the same share, if it is only rounding
+_DROWNED = 1e-11  # an ordinary share at which the gradient's rounding is worth a gap of 1e-10
+_HELD = 1e-10  # of a penalty's pull: what the ordinary rows' is negligible below
 _MOST_REFINEMENTS = 3  # each gains about 14 digits of that share
 
 
 def refined(
-    objective: Objective, point: Point, hessian: Hessian, ridge: Floats, frozen: Mask, linked: bool = True
+    objective: Objective,
+    point: Point,
+    hessian: Hessian,
+    ridge: Floats,
+    frozen: Mask,
+    linked: bool = True,
+    weighting: Weighting = "curvature",
 ) -> Hessian:
     """The Hessian itself if its columns are well determined, and otherwise one taken on better columns."""
     for _ in range(_MOST_REFINEMENTS):
         if (basis := better_basis(hessian, objective.is_number, objective.classes, ridge, frozen)) is None:
             break
-        hessian = objective.hessian(point, exact=hessian.complete or hessian.exact, basis=basis, linked=linked)
+        hessian = objective.hessian(point, hessian.complete or hessian.exact, weighting, basis=basis, linked=linked)
     return hessian
+
+
+def is_unresolved(objective: Objective, hessian: Hessian, cost: Cost) -> bool:
+    """Whether columns are so extreme in the same rows that their difference is lost in the gradient's rounding."""
+    shares, penalty = objective.feature_shares, cost.penalty
+    held = cost.frozen | (shares < _HELD * penalty.l1) | (shares**2 < _HELD * penalty.curvature)
+    drowned = (shares < _DROWNED) & ~held
+    return bool(drowned.any()) and better_basis(hessian, drowned, objective.classes, 0 * shares, ~drowned) is not None
+
+
+def replaces_only_dependent(before: Hessian, after: Hessian) -> bool:
+    """Whether refining found nothing but rounding in the columns that it replaced."""
+    assert after.basis
+    basis = after.basis
+    old, new = (one.matrix.diagonal().reshape(len(basis.features), -1).sum(axis=1) for one in (before, after))
+    return bool((new[np.searchsorted(basis.features, basis.replaced)] <= _ROUNDED * old @ basis.combinations**2).all())
 
 
 def transform(basis: Basis | None, features: int) -> Floats:
@@ -37,7 +63,7 @@ def better_basis(hessian: Hessian, is_number: Mask, classes: int, ridge: Floats,
     """None if no number column needs replacing. All classes share one basis."""
     features = hessian.head[::classes] // classes
     free = ~np.asarray(frozen.reshape(-1, classes).all(axis=1))[features]
-    numbers = is_number[::classes][features] & free
+    numbers = np.asarray(is_number.reshape(-1, classes).any(axis=1))[features] & free
     if not numbers.any() or not np.isfinite(hessian.matrix).all():
         return None
     gram = sum(hessian.matrix[c::classes, c::classes] for c in range(classes))

@@ -6,6 +6,7 @@ import numpy as np
 
 from gddist.core.arrays import Floats
 from gddist.optim.base_hessian import base_hessian
+from gddist.optim.basis import better_basis
 from gddist.optim.cost import Cost, Evaluation
 from gddist.optim.cutting_planes import CuttingPlanes
 from gddist.optim.hessians import Hessians
@@ -31,6 +32,7 @@ class Curvature(Stateful):
         "own_hessian": "_own_hessian",
         "age": "_age",
         "refreshes": "_refreshes",
+        "unresolved": "unresolved",
     }
     stored_parts: ClassVar = {"cutting_planes": "cutting_planes"}
 
@@ -41,6 +43,7 @@ class Curvature(Stateful):
         self.cutting_planes = CuttingPlanes(cost)
         self._exact, self._stride = False, 1.0  # as in Hessian
         self._own_hessian = False  # taken at a point of this descent, not shared by another
+        self.unresolved = False  # as in Hessian
         self._age = 0  # steps since the Hessian was taken
         self._refreshes = 0  # Hessians taken at this smoothing width
 
@@ -91,6 +94,8 @@ class Curvature(Stateful):
     def is_stale(self, now: Evaluation, expected: float, expected_before: float, backtracked: bool) -> bool:
         """Whether a new Hessian is worth its cost, judging by how the last step shrank the expected decrease."""
         objective, allowance = self._cost.objective, self._cost.allowance(now)
+        if self.unresolved and self._age:  # the extreme rows may have saturated since
+            return True
         if not self._hessians or not self._age or self._safety * expected <= allowance:
             return False
         if self._matrix and self._matrix.base.has_groups and not now.width:
@@ -115,8 +120,7 @@ class Curvature(Stateful):
 
     def refresh(self, now: Evaluation, expected: float, search_failed: bool) -> None:
         """Takes a new Hessian. The first is the sample's, which needs no pass, if it expects a plausible decrease."""
-        objective = self._cost.objective
-        if self._hessians and not self._refreshes and (sampled := objective.sample_hessian(now.point)):
+        if self._hessians and not self._refreshes and (sampled := self._sample_hessian(now)):
             self._adopt(sampled, own=True)
             _, expected = self.newton_step(now)
             if expected <= _PLAUSIBLE * now.cost:
@@ -136,6 +140,14 @@ class Curvature(Stateful):
     def begin_width(self) -> None:
         self._refreshes = 0
 
+    def _sample_hessian(self, now: Evaluation) -> Hessian | None:
+        """None if it is too ill-conditioned to use as it is."""
+        cost, objective = self._cost, self._cost.objective
+        if (sampled := objective.sample_hessian(now.point)) is None:
+            return None
+        weak = better_basis(sampled, objective.is_number, objective.classes, cost.penalty.curvature, cost.frozen)
+        return None if weak else sampled
+
     def _new_hessian(self, now: Evaluation, expected: float, search_failed: bool) -> tuple[Hessian, bool]:
         objective = self._cost.objective
         if not self._hessians:
@@ -154,4 +166,5 @@ class Curvature(Stateful):
             low_rank_pairs = pairs_for_low_rank(base.diagonal, np.where(frozen, 0.0, hessian.low_rank))
         self._matrix = LbfgsMatrix(base, low_rank_pairs)
         self._exact, self._stride, self._own_hessian = hessian.exact, hessian.stride, own
+        self.unresolved = hessian.unresolved
         return self._matrix

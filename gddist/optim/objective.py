@@ -1,12 +1,13 @@
 """What a method may ask about the data."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from gddist.core.arrays import Floats, Ints, Mask
 from gddist.optim.state import record
 
 Point = tuple[Floats, float]  # coefficients, and the width that a kinked loss is smoothed over
+Weighting = Literal["curvature", "expected curvature", "squared slope", "even rows"]
 
 
 class SplitLoss(NamedTuple):
@@ -74,6 +75,7 @@ class LevelGroup(NamedTuple):
         "basis": "basis",
         "groups": "groups",
         "may_hide_flat_direction": "may_hide_flat_direction",
+        "unresolved": "unresolved",
     },
 )
 class Hessian(NamedTuple):
@@ -88,6 +90,7 @@ class Hessian(NamedTuple):
     basis: Basis | None = None  # what the head's `matrix` and diagonal are in
     groups: Sequence[LevelGroup] = ()  # categories outside the head, independent of each other given the numbers
     may_hide_flat_direction: bool = False  # where a number is explained by categories that it takes as independent
+    unresolved: bool = False  # whether the rounding of extreme rows drowns the other rows in some direction
 
     @property
     def complete(self) -> bool:
@@ -99,6 +102,7 @@ class Objective(Protocol):
 
     mean_squares: Floats  # of each coordinate's feature
     ordinary_shares: Floats  # below 1 where extreme rows may saturate: the other rows' size, over the feature's
+    feature_shares: Floats  # the same, whether or not they may saturate
     uneven: bool  # whether some rows count for so little that the cost can't show how well they are fitted
     is_number: Mask  # by coordinate: whether its feature is a dense column
     classes: int  # coordinates for each feature
@@ -117,7 +121,15 @@ class Objective(Protocol):
     def measure(self, points: Sequence[Point]) -> list[Measured]:
         """Measures the loss and its gradient at all the points, in one pass."""
 
-    def hessian(self, point: Point, exact: bool = False, *, basis: Basis | None = None, linked: bool = True) -> Hessian:
+    def hessian(
+        self,
+        point: Point,
+        exact: bool = False,
+        weighting: Weighting = "curvature",
+        *,
+        basis: Basis | None = None,
+        linked: bool = True,
+    ) -> Hessian:
         """Takes a pass. Unless `linked`, categories outside the head get only their diagonal."""
 
     def sample_hessian(self, point: Point) -> Hessian | None:

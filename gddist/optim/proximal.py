@@ -3,7 +3,8 @@
 import numpy as np
 
 from gddist.core.arrays import Floats, Mask
-from gddist.optim.base_hessian import HeadAndDiagonal
+from gddist.core.shared_settings import one_blas_thread
+from gddist.optim.base_hessian import HeadAndDiagonal, Structured
 from gddist.optim.factored import Factored
 from gddist.optim.kernels.coordinate import sweep_coordinates
 from gddist.optim.lbfgs import LbfgsMatrix
@@ -25,16 +26,28 @@ def proximal_newton_step(
     curvature: LbfgsMatrix, theta: Floats, gradient: Floats, penalty: Penalty
 ) -> tuple[Floats, float]:
     """Returns the step, and the decrease that the model expects of it."""
+    if isinstance(curvature.base, Structured):
+        # A column that is held at 0 may be freed by the least move of its near twin, so all take part.
+        root = curvature.base.root
+        return minimise_model(dense_model(root.T @ root), theta, gradient, penalty.l1, root=root)
     curvature, kept = curvature.restricted(active_set(theta, gradient, penalty.l1))
     step = np.zeros(len(theta))
     step[kept], expected = minimise_model(curvature, theta[kept], gradient[kept], penalty.l1[kept])
     return step, expected
 
 
+def dense_model(matrix: Floats) -> LbfgsMatrix:
+    size = len(matrix)
+    return LbfgsMatrix(HeadAndDiagonal(np.arange(size), matrix, matrix.diagonal(), np.zeros(size, bool), True), [])
+
+
 def minimise_model(
-    curvature: LbfgsMatrix, theta: Floats, gradient: Floats, l1: Floats, rough: bool = False
+    curvature: LbfgsMatrix, theta: Floats, gradient: Floats, l1: Floats, rough: bool = False, root: Floats | None = None
 ) -> tuple[Floats, float]:
-    """The step and its expected decrease. If `rough`, coordinate descent is believed when it stops gaining."""
+    """The step and its expected decrease. If `rough`, coordinate descent is believed when it stops gaining.
+
+    `root` is a square root of an ill-conditioned `curvature`, and is used wherever accuracy matters.
+    """
     base = curvature.base
     assert isinstance(base, HeadAndDiagonal)
     scale, factors, signs = curvature.unrolled()
@@ -51,6 +64,8 @@ def minimise_model(
         step = point - theta
         pushed, projected = scale * base.times(step), factors @ step
         quadratic = step @ pushed + (signs * projected) @ projected
+        if root is not None:
+            pushed, quadratic = (half := root @ step) @ root, half @ half
         change = gradient @ step + quadratic / 2 + l1 @ (np.abs(point) - np.abs(theta))
         return float(change), gradient + pushed, signs * projected
 
@@ -59,13 +74,15 @@ def minimise_model(
         free = np.flatnonzero((point != 0) | (l1 == 0))
         before, slope, projections = model(point)
         rows = by_coordinate[free]
-        hessian = matrix.take(places[free], axis=0).take(places[free], axis=1)
-        if len(signs):
-            hessian += (rows * signs) @ rows.T
-        np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), 1e-14 * diagonal[free]))
-        pull = slope[free] + rows @ projections + (l1 * np.sign(point))[free]
-        trial = point.copy()
-        trial[free] = _descend_to_zeros(Factored(hessian, _DAMPING), point[free], pull, l1[free] > 0)
+        pull, trial = slope[free] + rows @ projections + (l1 * np.sign(point))[free], point.copy()
+        if root is None:
+            hessian = matrix.take(places[free], axis=0).take(places[free], axis=1)
+            if len(signs):
+                hessian += (rows * signs) @ rows.T
+            np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), 1e-14 * diagonal[free]))
+            trial[free] = _descend_to_zeros(Factored(hessian, _DAMPING), point[free], pull, l1[free] > 0)
+        else:
+            trial[free] = _descend_by_root(root[:, free], point[free], pull, l1[free] > 0)
         return trial if model(trial)[0] <= before else point
 
     point = theta.copy()
@@ -98,3 +115,23 @@ def _descend_to_zeros(hessian: Factored, point: Floats, gradient: Floats, kinked
         pins[count] = column / np.sqrt(column[first])
         move = np.where(kinked & (point == 0), 0.0, move - column * (move[first] / column[first]))
     return np.asarray(point + move)
+
+
+def _descend_by_root(root: Floats, point: Floats, gradient: Floats, kinked: Mask) -> Floats:
+    """`_descend_to_zeros` by QR, for a Hessian whose inverse is too ill-conditioned to update."""
+    import scipy.linalg  # slow to import, and few models need it
+
+    upper, free, point = np.asarray(np.linalg.qr(root, mode="r")), np.arange(len(point)), point.copy()
+    with one_blas_thread():  # SciPy brings a BLAS of its own
+        while len(free) and upper.diagonal().all():
+            move = -scipy.linalg.cho_solve((upper, False), gradient, check_finite=False)
+            if not len(crossing := np.flatnonzero(kinked[free] & (point[free] * (point[free] + move) < 0))):
+                point[free] += move
+                break
+            shares = -point[free[crossing]] / move[crossing]
+            first, share = crossing[shares.argmin()], shares.min()
+            point[free] += share * move
+            point[free[first]] = 0.0
+            upper = scipy.linalg.qr_delete(np.eye(len(free)), upper, first, which="col", check_finite=False)[1][:-1]
+            free, gradient = np.delete(free, first), (1 - share) * np.delete(gradient, first)
+    return point

@@ -195,6 +195,8 @@ class QuasiNewton(Stateful):
         return direction, expected
 
     def _distance(self, now: Evaluation) -> float | None:
+        if self._curvature.unresolved:
+            return None
         distance = self._gap.distance(now, self._curvature.error_factor, self.stalled)
         if distance is None or self.stalled or now.width:
             return distance

@@ -10,14 +10,13 @@ import numpy as np
 
 from gddist.core import limits
 from gddist.core.arrays import Floats, Ints, Mask
-from gddist.optim.base_hessian import HeadAndDiagonal
+from gddist.optim.basis import better_basis
 from gddist.optim.cost import Cost, Evaluation
 from gddist.optim.curvature import SAFETY, Curvature
 from gddist.optim.hessians import Hessians
-from gddist.optim.lbfgs import LbfgsMatrix
-from gddist.optim.objective import Measured, Objective
+from gddist.optim.objective import Hessian, Measured, Objective
 from gddist.optim.penalty import Penalty
-from gddist.optim.proximal import active_set, minimise_model
+from gddist.optim.proximal import active_set, dense_model, minimise_model
 from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.state import Stateful
 from gddist.optim.tolerance import Tolerance
@@ -53,6 +52,9 @@ class Gram(Stateful):
         """Whether it is the Hessian at every point."""
         return self.exact and self._objective.constant_curvature
 
+    def clear(self) -> None:
+        self.coordinates, self.matrix = np.empty(0, np.intp), np.empty((0, 0))
+
     def covers(self, wanted: Mask) -> bool:
         return bool(wanted[self.coordinates].sum() == wanted.sum())
 
@@ -71,8 +73,9 @@ class Gram(Stateful):
         features = np.sort(np.argsort(-pressure, kind="stable")[: min(count, room)])
         self.matrix, self.exact = self._objective.gram(now.theta, features, exact)
         diagonal = self.matrix.diagonal()
-        np.fill_diagonal(self.matrix, np.maximum(diagonal, _LEAST_CURVATURE * diagonal.max() or 1.0))
         self.coordinates, self.age = (features[:, None] * classes + np.arange(classes)).ravel(), 0
+        least = (_LEAST_CURVATURE * diagonal.max() or 1.0) * self._objective.ordinary_shares[self.coordinates] ** 2
+        np.fill_diagonal(self.matrix, np.maximum(diagonal, least))
         return True
 
     def learn(self, step: Floats, gradient_change: Floats) -> None:
@@ -89,7 +92,7 @@ class Gram(Stateful):
 
 
 class WorkingSetCurvature(Curvature):
-    """If the active set outgrows a Gram matrix, it goes on as the usual curvature model."""
+    """It goes on as the usual curvature model if the active set is too large, or too ill-conditioned, for a Gram."""
 
     stored: ClassVar = {**Curvature.stored, "outgrown": "_outgrown"}
 
@@ -118,9 +121,8 @@ class WorkingSetCurvature(Curvature):
             return step, 0.0
         ridge = penalty.curvature[kept]
         matrix = gram.matrix + np.diag(ridge) if ridge.any() else gram.matrix
-        base = HeadAndDiagonal(np.arange(len(kept)), matrix, matrix.diagonal(), np.zeros(len(kept), bool), True)
         step[kept], expected = minimise_model(
-            LbfgsMatrix(base, []), now.theta[kept], now.gradient[kept], penalty.l1[kept], rough=self._shared
+            dense_model(matrix), now.theta[kept], now.gradient[kept], penalty.l1[kept], rough=self._shared
         )
         return step, expected
 
@@ -147,9 +149,20 @@ class WorkingSetCurvature(Curvature):
             self._take(now, exact=search_failed or self._refreshes > 2)
 
     def _take(self, now: Evaluation, exact: bool) -> None:
-        if not self._gram.take(now, self._cost.penalty.l1, exact):
+        if not self._gram.take(now, self._cost.penalty.l1, exact) or self._needs_basis(now):
+            self._gram.clear()  # so that no neighbour relies on it
             self._outgrown, self._refreshes = True, 0
             super().refresh(now, np.inf, search_failed=False)
+
+    def _needs_basis(self, now: Evaluation) -> bool:
+        cost, gram, objective = self._cost, self._gram, self._cost.objective
+        assert self._hessians
+        if not self._hessians.l1_needs_basis or len(now.theta) > limits.DENSE_HESSIAN:
+            return False
+        on_set = Hessian(gram.coordinates, gram.matrix, gram.matrix.diagonal(), gram.exact)
+        if not better_basis(on_set, objective.is_number, objective.classes, cost.penalty.curvature, cost.frozen):
+            return False
+        return self._hessians.at(now.point, cost=cost)[0].basis is not None
 
 
 class WorkingSetNewton(QuasiNewton):

@@ -1,5 +1,7 @@
 """Nearly dependent columns are fitted, and only those that are dependent to their own rounding are aliased."""
 
+import io
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -51,3 +53,45 @@ def test_a_column_that_is_constant_but_for_rounding(fit, dtype):
     third = np.dtype(dtype).type(0.3)
     run = fit(table().assign(c=np.array([third, np.nextafter(third, 1)] * 300, dtype), d=2**24 + np.arange(600) % 2))
     assert (list(notices(run, "constant")), run.model.coefficients["c"]) == (["c"], 0)
+
+
+def errors_of(run):
+    found = pd.read_csv(io.BytesIO(run.folder.read("coefficients.csv")), index_col="name")
+    return found.standard_error.dropna()
+
+
+@pytest.mark.parametrize("kind", [True, "robust"])
+@pytest.mark.parametrize("loss", ["squared", "gamma", "multinomial"])
+def test_standard_errors_of_start_and_end_times(fit, loss, kind):
+    frame = start_and_end(loss, 600, scale=5)
+    run, plain = (
+        errors_of(fit(rows, loss, l2=0, standard_errors=kind))
+        for rows in (frame, frame.assign(end=frame.end - frame.start))
+    )
+    assert list(run.index) == list(plain.index)
+    assert list(run.drop("start")) == pytest.approx(list(plain.drop("start")), rel=1e-4)
+    assert list(run[["start"]]) == pytest.approx(list(plain[["end"]]), rel=1e-4)
+
+
+def test_standard_errors_of_powers_of_a_year(fit):
+    rng = np.random.default_rng(0)
+    year, y = rng.integers(1990, 2025, 500).astype(float), rng.normal(size=500)
+    run = fit(pd.DataFrame({f"p{n}": year**n for n in range(1, 5)}).assign(y=y), l2=0, standard_errors=True)
+    centred = np.vander(year - 2007, 5, increasing=True)
+    to_powers = np.array([[math.comb(k, n) * (-2007.0) ** (k - n) for k in range(5)] for n in range(5)])
+    variance = np.linalg.lstsq(centred, y)[1][0] / (500 - 5)
+    expected = np.linalg.norm(to_powers @ np.linalg.pinv(centred), axis=1) * np.sqrt(variance)
+    assert list(errors_of(run)) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("path", [False, True])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_start_and_end_times_under_a_slight_l1(fit, loss, path):
+    frame = start_and_end(loss, 600).assign(late=lambda f: f.index >= 500)
+    settings = {"l2": 0, "standardize": False, "validation": {"where": [["late", "==", True]]}, "exclude": ["late"]}
+    run = fit(frame, loss, l1=np.geomspace(1e-7, 1e-9, 12).tolist() if path else 1e-8, **settings)
+    plain = fit(frame.assign(end=frame.end - frame.start), loss, **settings)
+    assert (run.summary["verdict"], run.summary["cost"]) == (
+        "converged",
+        pytest.approx(plain.summary["cost"], rel=1e-7),
+    )

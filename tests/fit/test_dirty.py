@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 import dirty
 
 KINDS = "sentinels wild_targets heavy_tails rare_flags separation uneven_weights huge_count huge_offset year_powers"
+KINDS += " epoch_times nearly_constant wide_poisson"
 
 
 @pytest.mark.parametrize("kind", KINDS.split())
@@ -153,3 +154,28 @@ def test_rows_with_no_exposure_change_no_standard_error(fit, loss, kind):
         for rows in (frame, frame[frame.years > 0])
     )
     assert list(whole.standard_error) == pytest.approx(list(exposed.standard_error), rel=1e-4)
+
+
+def with_twin_sentinels(value, labels, dtype="float64"):
+    frame = with_sentinel(0)
+    frame.loc[: len(labels) - 1, ["x", "z"]], frame.loc[: len(labels) - 1, "y"] = value, labels
+    return frame.astype({"x": dtype, "z": dtype})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("value", [9_999_999_999, 1e20])
+def test_two_columns_with_a_sentinel_in_the_same_rows(fit, value, dtype):
+    frame = with_twin_sentinels(value, [1, 1], dtype)
+    run, clean = fit(frame, "logistic", l2=0), fit(frame[2:], "logistic", l2=0)
+    assert (run.summary["verdict"], notices(run, "aliased")) == ("converged", {})
+    assert slopes(run, "xz") == pytest.approx(slopes(clean, "xz"), rel=1e-4)
+
+
+def test_an_optimum_that_floats_cannot_hold_is_not_claimed(fit):
+    """It needs slopes near ±0.4 whose sum is about 1e-20."""
+    assert fit(with_twin_sentinels(1e20, [1, 1, 0]), "logistic", l2=0, max_passes=100).summary["verdict"] == "slow"
+
+
+def test_a_sum_of_a_column_with_a_sentinel_is_aliased(fit):
+    frame = with_sentinel(9_999_999_999).assign(total=lambda f: f.x + f.z)
+    assert notices(fit(frame, "logistic", l2=0), "aliased") == {"total": 1}
