@@ -12,7 +12,7 @@ import gddist
 
 LOSSES = ["squared", "logistic", "poisson", "gamma", "tweedie", "huber"]
 REPORTED_SEEDS = range(10_000, 10_400)  # the rules were tuned on seeds below 10,000
-DIRTY_SEEDS = range(20_000, 21_000)
+DIRTY_SEEDS = range(21_000, 22_000)
 
 
 class Truth:

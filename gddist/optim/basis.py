@@ -13,8 +13,8 @@ from gddist.optim.objective import Basis, Hessian, Objective, Point, Weighting
 
 _WELL_DETERMINED = 1e-9  # the share of a column's curvature that the others leave unexplained
 _ROUNDED = 1e-26  # the same share, if it is only rounding
-_DROWNED = 1e-11  # an ordinary share at which the gradient's rounding is worth a gap of 1e-10
-_HELD = 1e-10  # of a penalty's pull: what the ordinary rows' is negligible below
+DROWNED = 1e-11  # an ordinary share at which the gradient's rounding is worth a gap of 1e-10
+_HELD_BY_L1, _HELD_BY_L2 = 1e-3, 1e-10  # of the penalty's slope, or curvature: the ordinary rows' is then negligible
 _MOST_REFINEMENTS = 3  # each gains about 14 digits of that share
 
 
@@ -38,8 +38,9 @@ def refined(
 def is_unresolved(objective: Objective, hessian: Hessian, cost: Cost) -> bool:
     """Whether columns are so extreme in the same rows that their difference is lost in the gradient's rounding."""
     shares, penalty = objective.feature_shares, cost.penalty
-    held = cost.frozen | (shares < _HELD * penalty.l1) | (shares**2 < _HELD * penalty.curvature)
-    drowned = (shares < _DROWNED) & ~held
+    slopes = shares * cost.tolerance.constant_cost**0.5  # about the most that the ordinary rows can give
+    held = cost.frozen | (slopes < _HELD_BY_L1 * penalty.l1) | (shares**2 < _HELD_BY_L2 * penalty.curvature)
+    drowned = (shares < DROWNED) & ~held
     return bool(drowned.any()) and better_basis(hessian, drowned, objective.classes, 0 * shares, ~drowned) is not None
 
 

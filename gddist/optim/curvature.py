@@ -20,6 +20,7 @@ _GOOD_CONTRACTION = 0.1  # of the expected decrease, per step; anything slower c
 _PLAUSIBLE = 0.02  # of the cost: what the sample's own error can leave to gain
 _NEAR = 1e-4  # of the cost: an expected decrease that shows the optimum to be near
 _PATIENT_AGE, _EAGER_REFRESHES = 15, 5  # steps, and Hessians, with groups of categories
+_CANCELLED = 100  # the numbers' own curvature along a step, over its expected decrease
 _HIDDEN_FACTOR = 1e10
 _KINKED_AGE = 5  # steps; rows keep passing in and out of the kink
 
@@ -79,6 +80,8 @@ class Curvature(Stateful):
             step = self._cost.objective.balanced(now.theta + step) - now.theta
         expected = max(-float(now.gradient @ step) / 2, 0.0)
         step, expected = self.cutting_planes.constrain(now, step, expected, self._matrix.solve)
+        if self._cost.objective.is_number @ (self._matrix.base.diagonal * step**2) > _CANCELLED * expected:
+            return step, expected  # the levels' long steps make up for a number's, so none may be shortened
         tempered = self._matrix.base.tempered(step, self._cost.objective.safe_move)
         return tempered if now.gradient @ tempered < 0 else step, expected
 

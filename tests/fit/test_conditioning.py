@@ -95,3 +95,11 @@ def test_start_and_end_times_under_a_slight_l1(fit, loss, path):
         "converged",
         pytest.approx(plain.summary["cost"], rel=1e-7),
     )
+
+
+def test_a_hessian_is_refined_again_for_a_weaker_penalty(fit):
+    frame = start_and_end("squared", 600, scale=2).assign(late=lambda f: f.index >= 500)
+    settings = {"validation": {"where": [["late", "==", True]]}, "exclude": ["late"]}
+    run, alone = (fit(frame, l2=l2, **settings).summary for l2 in ([1, 0], 0))
+    assert run["passes"] <= alone["passes"] + 4
+    assert (run["verdict"], run["l2"], run["cost"]) == ("converged", 0, pytest.approx(alone["cost"], rel=1e-7))

@@ -179,3 +179,9 @@ def test_an_optimum_that_floats_cannot_hold_is_not_claimed(fit):
 def test_a_sum_of_a_column_with_a_sentinel_is_aliased(fit):
     frame = with_sentinel(9_999_999_999).assign(total=lambda f: f.x + f.z)
     assert notices(fit(frame, "logistic", l2=0), "aliased") == {"total": 1}
+
+
+@pytest.mark.parametrize("seed", [20335, 20355])
+def test_levels_whose_long_steps_cancel_a_numbers(tmp_path, seed):
+    summary, is_optimal = dirty.run_one(tmp_path, dirty.wide_logistic, seed)
+    assert (summary["verdict"], is_optimal) == ("converged", True)
