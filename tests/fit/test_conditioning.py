@@ -85,7 +85,7 @@ def test_standard_errors_of_powers_of_a_year(fit):
 
 
 @pytest.mark.parametrize("path", [False, True])
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "multinomial"])
 def test_start_and_end_times_under_a_slight_l1(fit, loss, path):
     frame = start_and_end(loss, 600).assign(late=lambda f: f.index >= 500)
     settings = {"l2": 0, "standardize": False, "validation": {"where": [["late", "==", True]]}, "exclude": ["late"]}

@@ -24,21 +24,21 @@ from gddist.runs.checkpoint import packed
 
 FORMAT_2 = {
     "descent": "first last best best_iteration costs stopped_by learned checks asked optimum rises",
-    "hessian_cache": "last",
+    "hessian_cache": "last l1_needs_basis",
     "reference_optimum": "best sure separable optimum",
     "gd": "rate control stalled theta phi velocity before now steps retries used_rate step_norm first_cost",
     "sgd": "rate control travel kept kept_weight phi velocity rounds earlier_rounds next_check unchecked best "
     "cost_after_pass",
     "quasi_newton": "stalled points now guess restarted extra_steps curvature line_search gap smoothing probes",
     "probes": "next moves gain cleared",
-    "curvature": "matrix exact stride own_hessian age refreshes cutting_planes",
+    "curvature": "matrix exact stride own_hessian age refreshes unresolved cutting_planes",
     "cutting_planes": "normals",
     "line_search": "direction length backtracks failures",
     "gap": "expected least_expected idle_steps gains",
     "smoothing": "wider_solution",
     "$iterate": "theta cost validation_cost gradient_norm step_norm learning_rate rounding distance settled exact "
     "running_cost ordinary_cost",
-    "$hessian": "head matrix diagonal exact low_rank stride basis groups may_hide_flat_direction",
+    "$hessian": "head matrix diagonal exact low_rank stride basis groups may_hide_flat_direction unresolved",
     "$gradient_point": "phi cost gradient steepest",
     "$evaluation": "theta width cost smooth_cost gradient loss validation_loss rounding wild_change whole_cost",
     "$lbfgs_matrix": "base low_rank_pairs pairs",
@@ -59,6 +59,7 @@ class Bowl:
     constant_curvature = refinable = needs_nystrom = uneven = False
     least_width, hessian_cost, passes, most_pairs = None, 1.0, 0, 30
     is_number, classes, safe_move, ordinary_shares = np.ones(3, bool), 1, 1.0, np.ones(3)
+    feature_shares = ordinary_shares
 
     def measure(self, points):
         self.passes += 1
