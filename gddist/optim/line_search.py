@@ -13,6 +13,7 @@ _ARMIJO = 1e-4  # the share of the promised decrease that is enough
 _MOST_BACKTRACKS = 60
 _LEAST_FACTOR, _MOST_FACTOR = 0.01, 0.5  # on the length, at each backtrack
 _LATE_RISE = 0.6  # of the step, where the tangents meet; those of a parabola meet halfway
+_EXPONENTIAL = 3  # the slope at a step's end, over its rise above the tangent; a parabola has 2
 _STILL_STEEP, _EXPANSION = 0.99, 4
 
 
@@ -107,4 +108,7 @@ def _shortening(step: TrialStep, has_extreme_rows: bool) -> float:
     tangents_meet = (step.end_slope - step.change) / (step.end_slope - step.start_slope)  # better for a V shape
     if has_extreme_rows and tangents_meet > _LATE_RISE:  # a parabola would creep up to the rise
         return _MOST_FACTOR
-    return min(max(min(parabola, tangents_meet), _LEAST_FACTOR), _MOST_FACTOR)
+    best, growth = min(parabola, tangents_meet), step.end_slope / (step.change - step.start_slope)
+    if growth > _EXPONENTIAL:  # as when one rare level overshoots under a log link. A parabola would go back too far
+        best = max(best, 1 - math.log1p(-step.end_slope / step.start_slope) / growth)
+    return min(max(best, _LEAST_FACTOR), _MOST_FACTOR)
