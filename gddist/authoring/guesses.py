@@ -11,9 +11,16 @@ from gddist.sources.types import Kind
 
 _ID_WORDS = {"id", "uuid", "guid"}  # these mean an id even where its values repeat
 _ID_ENDINGS = {"key", "pk", "rowid", "idx", "index", "unnamed", "row", "no", "nr", "number"}
-_CODE_WORDS = {*_ID_WORDS, "code", "zip", "zipcode", "postcode", "type", "category", "class", "label"}
+_SURE_CODE_WORDS = {*_ID_WORDS, "code", "zip", "zipcode", "postcode", "sku"}
+_CODE_WORDS = {*_SURE_CODE_WORDS, "type", "category", "class", "label"}
+_NUMBERED_THINGS = {  # a whole number under such a name says which one, not how many
+    *("account", "airport", "branch", "carrier", "city", "country", "county", "customer", "department", "dept"),
+    *("district", "flight", "item", "location", "merchant", "postal", "product", "region", "route", "shop"),
+    *("state", "station", "store", "user", "vendor", "zone"),
+}
+_AMOUNT_WORDS = {"count", "cnt", "total", "per", "of", "length", "len", "age", "days", "size", "rank"}
 _NEARLY_ALL, _FEWEST_FOR_NAMED_ID, _FEWEST_FOR_UNNAMED_ID = 0.9, 10, 50
-_FEW_VALUES, _MANY_VALUES, _MANY_LEVELS = 20, 100, 10_000
+_FEW_VALUES, _MANY_VALUES = 20, 100
 _LONG_ID = 2.0**53  # no measurement has this many digits
 _SKEWED, _VERY_SKEWED, _MANY_ZEROS, _LARGEST_COUNT = 0.1, 1.0, 0.2, 1000
 
@@ -25,7 +32,9 @@ class ColumnAdvice:
     use: bool = True
     note: str = ""
     doubt: bool = False  # only the user can tell whether it is right as a number
-    codes: bool = False  # numbers that may stand for categories
+    codes: bool = False  # numbers that stand for categories, or with `doubt` may do
+    levels: int = 0  # if it is used as a category
+    buckets: int = 0  # if it must be hashed
 
 
 def _words(name: str) -> list[str]:
@@ -81,19 +90,17 @@ def advise(name: str, kind: Kind, categorical: bool, values: Values, rows: int) 
     """Advises on a column of numbers or text, in a table of so many `rows`."""
     if values.flaw:
         return ColumnAdvice(False, values.flaw)
-    if kind is Kind.TEXT and values.numerals and values.distinct > _MANY_VALUES and not _says(name, _CODE_WORDS):
+    if values.dates:
+        return ColumnAdvice(False, "dates stored as text; later rows would have only unseen levels")
+    if kind is Kind.TEXT and values.numerals and values.distinct > _MANY_VALUES and not _names_a_code(name, values):
         return ColumnAdvice(False, "an id, or numbers stored as text")
     if _is_id(name, kind, values, rows):
         return ColumnAdvice(False, "looks like an id")
-    reference = _says(name, _ID_WORDS) and (values.whole or kind is Kind.TEXT)
-    if reference and values.distinct > _MANY_VALUES:
-        return ColumnAdvice(
-            False, f"looks like an id, with {values.distinct:,} values; to use it, name it in data.hash too"
-        )
     if categorical or kind is Kind.TEXT:
-        if values.distinct > _MANY_LEVELS:
-            return ColumnAdvice(False, f"{values.distinct:,} levels; to use it, name it in data.hash too")
-        return ColumnAdvice(note=f"{values.distinct:,} levels" if values.distinct > _FEW_VALUES else "")
+        note = f"{values.distinct:,} levels" if values.distinct > _FEW_VALUES else ""
+        return ColumnAdvice(note=note, levels=values.distinct)
+    if values.whole and values.distinct > 2 and _names_a_code(name, values):
+        return ColumnAdvice(note=f"{values.distinct:,} codes, by its name", codes=True, levels=values.distinct)
     if _says(name, {"exposure"}):
         return ColumnAdvice(
             note="if this is the time at risk of a count or an amount, move it to data.exposure", doubt=True
@@ -104,6 +111,22 @@ def advise(name: str, kind: Kind, categorical: bool, values: Values, rows: int) 
             note=f"{values.distinct:,} whole numbers; if they are codes, list it in categorical", doubt=True, codes=True
         )
     return ColumnAdvice()
+
+
+def may_be_category(name: str, kind: Kind, categorical: bool, values: Values) -> bool:
+    if values.flaw or values.dates:
+        return False
+    return categorical or kind is Kind.TEXT or (values.whole and _names_a_code(name, values))
+
+
+def _names_a_code(name: str, values: Values) -> bool:
+    words = _words(name)
+    if not words or _says(name, _AMOUNT_WORDS) or words[0] in ("n", "num", "no", "nb"):
+        return False
+    numbered = words[-1] in {*_ID_ENDINGS, "num"} and (
+        _says(name, _NUMBERED_THINGS) or (values.distinct > _MANY_VALUES and not _nearly_all_distinct(values))
+    )
+    return _says(name, _SURE_CODE_WORDS) or words[-1] in _NUMBERED_THINGS or numbered
 
 
 def _nearly_all_distinct(values: Values) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gddist.authoring.guesses import ColumnAdvice
 from gddist.authoring.suggestion import SuggestedJob
 from gddist.core.errors import InvalidInput
 from gddist.core.messages import plural
@@ -46,7 +47,7 @@ def job_text(suggestion: SuggestedJob, paths: Sequence[str], cluster: Cluster) -
         ),
         "model:",
         _noted(f"  loss: {suggestion.loss}", suggestion.reason),
-        _noted("  # l2: [1e-6, 1e-4, 1e-2]", "penalties to try; the validation rows choose one"),
+        _noted("  # l2: 0", "no penalty; the default shrinks the categories that have rare levels"),
     ]
     if settings := cluster.model_dump(exclude_none=True):
         lines.append("cluster:")
@@ -64,8 +65,17 @@ def _features(suggestion: SuggestedJob) -> Iterator[str]:
         yield "  features:" if used else _noted("  features: []", "none, so only the intercept; to add some, remove []")
         for name, advice in columns.items():
             yield _noted(f"    {'' if advice.use else '# '}- {inline(name)}", advice.note)
-    if codes := [inline(name) for name, advice in columns.items() if advice.codes][:_MOST_LISTED]:
-        yield _noted(f"  # categorical: [{', '.join(codes)}]", "numbers to treat as categories")
+    yield from _categories(columns)
+
+
+def _categories(columns: dict[str, ColumnAdvice]) -> Iterator[str]:
+    unhashed = {inline(name): advice for name, advice in columns.items() if advice.codes and not advice.buckets}
+    if sure := [name for name, advice in unhashed.items() if not advice.doubt]:
+        yield _noted(f"  categorical: [{', '.join(sure)}]", "numbers to treat as categories")
+    elif doubtful := list(unhashed)[:_MOST_LISTED]:
+        yield _noted(f"  # categorical: [{', '.join(doubtful)}]", "numbers to treat as categories")
+    if hashed := [f"{inline(name)}: {advice.buckets}" for name, advice in columns.items() if advice.buckets]:
+        yield _noted(f"  hash: {{{', '.join(hashed)}}}", "too many levels to give each a coefficient")
 
 
 def _noted(line: str, note: str) -> str:

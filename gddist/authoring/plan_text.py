@@ -48,6 +48,8 @@ def _validation(validation: dict[str, Any] | None) -> str:
     if "where" in validation:
         return f"the rows where {json.dumps(validation['where'], ensure_ascii=False)}"
     what = f"the groups of {inline(validation['group'])}" if "group" in validation else "the rows"
+    if "folds" in validation:
+        return f"{validation['folds']} folds of {what}"
     return f"{validation['fraction'] * 100:g}% of {what}"
 
 

@@ -22,6 +22,9 @@ Summary = TypeVar("Summary")
 
 _VALUE_BYTES = 8
 _NO_VALUES, _INFINITE = "has no values", "has infinite values"
+_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d?[- ]?[A-Za-z]{3}[- ]?\d{4})"
+_DATE += r"([ T]\d\d?:\d\d.{0,25})?\s*$"
+_MOSTLY = 0.95  # the rest may be "n/a", "unknown" and the like
 _NUMERAL = r"^\s*[-+]?\d+([.,]\d+)*\s*$"
 
 
@@ -33,8 +36,10 @@ class Values:
     count: int = 0
     distinct: int = 0
     rarest: int = 0  # the rows of the least frequent value
+    singles: int = 0  # the values that are in only one row
     ends: tuple[str, str] = ("", "")  # the least and the greatest
     numerals: bool = False  # text that spells numbers
+    dates: bool = False  # text that spells dates or times
     # The rest are for numbers.
     least: float = math.nan
     greatest: float = math.nan
@@ -57,9 +62,11 @@ def values_of(column: pa.Array) -> Values:
         except pa.ArrowInvalid:
             return Values("has bytes that aren't UTF-8 text")
     ends = as_text(levels.take(pc.sort_indices(levels).take([0, len(levels) - 1])))
-    found = Values("", len(column), len(levels), pc.min(counts).as_py(), tuple(ends.to_pylist()))
+    rarest, singles = pc.min(counts).as_py(), pc.equal(counts, 1).true_count
+    found = Values("", len(column), len(levels), rarest, singles, tuple(ends.to_pylist()))
     if kind_of(type_) is Kind.TEXT:
-        return replace(found, numerals=pc.all(pc.match_substring_regex(levels, _NUMERAL)).as_py())
+        numerals, dates = (pc.match_substring_regex(levels, pattern).true_count for pattern in (_NUMERAL, _DATE))
+        return replace(found, numerals=numerals == len(levels), dates=dates >= _MOSTLY * len(levels))
     if kind_of(type_) is Kind.BYTES:
         return found
     numbers = doubles(column)

@@ -1,12 +1,14 @@
 """What a first job for a table should say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gddist.authoring.guesses import ColumnAdvice, advise, choose_loss
+from gddist.authoring.guesses import ColumnAdvice, advise, choose_loss, may_be_category
 from gddist.authoring.sample import Values, look, values_of, vector_flaw
+from gddist.core import limits
 from gddist.core.errors import InvalidInput
 from gddist.core.messages import listing
+from gddist.design.prescan import distinct_counts
 from gddist.execution.executor import Executor
 from gddist.families.registry import FAMILIES
 from gddist.sources.parquet.discovery import open_parquet
@@ -16,6 +18,7 @@ from gddist.sources.types import VECTORS, Kind
 _TARGET_ROWS, _FEATURE_ROWS, _VECTOR_ROWS = 2_000_000, 100_000, 1_000
 _MOST_VALUES = 10_000_000
 _ROWS_TO_VALIDATE, _ROWS_OF_EACH_LABEL = 1_000, 10
+_SPARE = 0.95  # of a limit, since counts of many levels are estimates
 _LEFT_OUT = {
     Kind.TIME: "a date or time; as a feature, it is a number of days",
     Kind.BYTES: "binary",
@@ -47,6 +50,7 @@ def suggest_job(executor: Executor, paths: Sequence[str], target: str) -> Sugges
     # A label that only the validation rows have is an error.
     plenty = not FAMILIES[loss]().has_labels or values.rarest >= _ROWS_OF_EACH_LABEL
     columns, read = _advice(executor, source, [name for name in source.schema.columns if name != target])
+    columns = _within_limits(columns, values.distinct if FAMILIES[loss].link.has_classes else 1)
     validate = plenty and values.count >= _ROWS_TO_VALIDATE
     return SuggestedJob(target, loss, reason, columns, source.rows, 0 < read < source.rows, validate)
 
@@ -73,9 +77,41 @@ def _advice(executor: Executor, source: Source, names: list[str]) -> tuple[dict[
         advice[name] = ColumnAdvice(not flaw, flaw)
     rest = [name for name in names if name not in advice]
     found, read = look(executor, source, rest, min(_FEATURE_ROWS, _MOST_VALUES // max(len(rest), 1)), values_of)
-    for name, values in found.items():
+    for name, values in _with_levels_counted(executor, source, found, read).items():
         advice[name] = advise(name, source.schema.kind_of(name), source.schema.is_dictionary(name), values, source.rows)
     return {name: advice[name] for name in names}, read
+
+
+def _with_levels_counted(executor: Executor, source: Source, found: dict[str, Values], read: int) -> dict[str, Values]:
+    """Counts a category's levels in all the rows, where the sample can't tell if they repeat or how many there are."""
+    schema, unread = source.schema, source.rows - read
+    unsure = [
+        name
+        for name, values in found.items()
+        if unread
+        and may_be_category(name, schema.kind_of(name), schema.is_dictionary(name), values)
+        and (2 * values.singles > values.count or values.singles * unread / read > limits.LEVELS / 10)
+    ]
+    totals = distinct_counts(executor, source, unsure)
+    return found | {
+        name: replace(found[name], count=total.rows, distinct=min(round(total.count), total.rows))
+        for name, total in totals.items()
+    }
+
+
+def _within_limits(columns: dict[str, ColumnAdvice], classes: int) -> dict[str, ColumnAdvice]:
+    """Hashes the categories with more levels than a column, or the whole model, has room for."""
+    sizes = sorted(advice.levels for advice in columns.values() if advice.use)
+    room, most = _SPARE * limits.COEFFICIENTS / classes, _SPARE * limits.LEVELS
+    for larger, size in zip(range(len(sizes), 0, -1), sizes, strict=True):
+        if size > room / larger:
+            most = min(most, room / larger)
+            break
+        room -= max(size, 1)
+    return {
+        name: replace(advice, buckets=max(int(most), 2)) if advice.levels > most else advice
+        for name, advice in columns.items()
+    }
 
 
 def _flaw(source: Source, name: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from gddist.core.errors import GddistError
-from gddist.core.messages import plural, printable
+from gddist.core.messages import NOTHING_TO_CHANGE, plural, printable
 from gddist.job.overrides import next_command
 from gddist.progress import LineProgress, Progress
 
@@ -75,7 +75,7 @@ def summary_text(summary: "Summary", job: str | None = None, overrides: Sequence
     for title, metrics in (("training", summary["metrics"]), ("validation", summary.get("validation_metrics"))):
         if metrics:
             lines.append(f"{title:<12}{metrics_text(metrics, '  ')}")
-    if summary["suggested"] or verdict not in ("converged", "early_stopped"):
+    if summary["advice"] != NOTHING_TO_CHANGE:
         lines.append(f"advice      {printable(summary['advice'] or '')}")
     if summary["suggested"]:
         command = next_command(job or f"{summary['run_dir']}/job.yaml", summary["suggested"], overrides)

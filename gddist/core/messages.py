@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+NOTHING_TO_CHANGE = "Nothing to change."
+
 
 def printable(text: str) -> str:
     """Names come from the data, and must not steer the terminal or forge a log line."""

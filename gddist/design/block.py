@@ -9,6 +9,8 @@ from gddist.core.arrays import Floats, Ints, Reals
 T = TypeVar("T")
 
 INTERCEPT = 0
+# The subsets that a block's rows can belong to. With folds, each is a subset of training rows.
+TRAINING, VALIDATION, FIRST_FOLD = range(3)
 NO_VALUES: Floats = np.empty(0)
 
 

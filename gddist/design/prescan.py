@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gddist.core import limits
 from gddist.core.errors import InvalidInput
 from gddist.design.batch_columns import column_of, levels_of
-from gddist.design.block import weights_or_ones
+from gddist.design.block import VALIDATION, weights_or_ones
 from gddist.design.design import Design
 from gddist.design.raw_block import DecodedBatch
 from gddist.design.sketches import Distinct, Histogram, Merging, Moments
@@ -23,6 +23,7 @@ from gddist.design.terms.term import Term
 from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.options.sections import FitOptions
+from gddist.options.values import Filter
 from gddist.sources.batch import Batch
 from gddist.sources.numbers import Vectors, doubles
 from gddist.sources.scan import ShardBatches, all_batches, batches_in_turn, scan
@@ -78,18 +79,22 @@ def identifiers(executor: Executor, source: Source, options: FitOptions, names: 
     if names:
         first_rows = Selection(names, options.data.filter, _GUESSED_BYTES, batch_rows=_PEEK_ROWS)
         names = _peek(executor, source, first_rows, _suspects, names)
+    totals = distinct_counts(executor, source, names, options.data.filter)
+    return [name for name, total in totals.items() if is_identifier(total)]
+
+
+def is_identifier(total: Distinct) -> bool:
+    return total.rows >= _IDENTIFIER_ROWS and total.count > _IDENTIFIER_FRACTION * total.rows
+
+
+def distinct_counts(executor: Executor, source: Source, names: list[str], where: Filter = ()) -> dict[str, Distinct]:
+    """Reads all the rows of those columns."""
     if not names:
-        return []
-    selection = Selection(names, options.data.filter, _GUESSED_BYTES * len(names))
-    totals = [
-        functools.reduce(operator.add, parts)
-        for parts in zip(*scan(executor, source, selection, _distinct, names), strict=True)
-    ]
-    return [
-        name
-        for name, total in zip(names, totals, strict=True)
-        if total.rows >= _IDENTIFIER_ROWS and total.count > _IDENTIFIER_FRACTION * total.rows
-    ]
+        return {}
+    parts = scan(executor, source, Selection(names, where, _GUESSED_BYTES * len(names)), _distinct, names)
+    return {
+        name: functools.reduce(operator.add, own) for name, own in zip(names, zip(*parts, strict=True), strict=True)
+    }
 
 
 def _suspects(batches: Iterator[Batch], names: list[str]) -> list[str]:
@@ -140,8 +145,8 @@ def _summarise(
     total, moments = 0.0, Moments(*np.zeros((3, len(numbers))))
     for batch in all_batches(shards):
         rows = DecodedBatch(batch, design)
-        for chosen, is_validation in rows.split(options.data.validation, options.optimizer.seed):
-            if is_validation:
+        for chosen, subset in rows.split(options.data.validation, options.optimizer.seed):
+            if subset == VALIDATION:
                 continue
             weight = weights_or_ones(rows.weight, len(chosen))[chosen]
             values = {name: doubles(column_of(rows.batch, name))[chosen] for name in (*binned, *numbers)}

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gddist.core.arrays import Floats, Mask
 from gddist.core.notices import Counts
 from gddist.design.batch_columns import BatchColumns, column_of, finite_or_missing, levels_of, refuse_any
-from gddist.design.block import NO_VALUES, Kinds
+from gddist.design.block import FIRST_FOLD, NO_VALUES, TRAINING, VALIDATION, Kinds
 from gddist.design.design import Design
 from gddist.design.features import Features, decode_features
 from gddist.design.levels import Levels, keys_of, uniform
@@ -133,22 +133,31 @@ class DecodedBatch:
                 self.usable &= ~missing
             self.counts[when_dropped if policy == "drop" else kind, column] = int(np.count_nonzero(missing))
 
-    def _validation_rows(self, validation: Validation | None, seed: int) -> Mask:
-        if validation and validation.where:
-            return self.batch.meets(validation.where)
-        if validation and validation.fraction and validation.group:
-            groups = levels_of(self.batch, validation.group)
-            return (uniform(keys_of(groups.labels), seed) < validation.fraction)[groups.codes]
-        if validation and validation.fraction:
-            return uniform(self.batch.row_ids.astype(np.uint64), seed) < validation.fraction
-        return np.zeros(len(self.usable), bool)
+    def _lots(self, group: str | None, seed: int) -> Floats:
+        """A number in [0, 1) for each row, which all the rows of a group share."""
+        if not group:
+            return uniform(self.batch.row_ids.astype(np.uint64), seed)
+        groups = levels_of(self.batch, group)
+        return uniform(keys_of(groups.labels), seed)[groups.codes]
 
-    def split(self, validation: Validation | None, seed: int) -> Iterator[tuple[Mask, bool]]:
-        """Yields the training rows with False, then the validation rows with True. Neither if it is empty."""
-        if self.usable.any():
-            in_validation = self._validation_rows(validation, seed)
-            parts = ((self.usable & ~in_validation, False), (self.usable & in_validation, True))
-            yield from (part for part in parts if part[0].any())
+    def split(self, validation: Validation | None, seed: int) -> Iterator[tuple[Mask, int]]:
+        """Yields the rows of each subset that has any, with its number."""
+        if not self.usable.any():
+            return
+        if validation and validation.folds:
+            folds = (self._lots(validation.group, seed) * validation.folds).astype(np.int8)
+            subsets = {FIRST_FOLD + fold: folds == fold for fold in range(validation.folds)}
+        elif validation and validation.fraction:
+            held_out = self._lots(validation.group, seed) < validation.fraction
+            subsets = {TRAINING: ~held_out, VALIDATION: held_out}
+        elif validation and validation.where:
+            held_out = self.batch.meets(validation.where)
+            subsets = {TRAINING: ~held_out, VALIDATION: held_out}
+        else:
+            subsets = {TRAINING: self.usable}
+        for subset, rows in subsets.items():
+            if (usable := rows & self.usable).any():
+                yield usable, subset
 
     def raw_block(self, chosen: Mask) -> RawBlock:
         rows = None if chosen.all() else np.flatnonzero(chosen)

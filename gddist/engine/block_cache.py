@@ -10,9 +10,11 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from gddist.core.arrays import Ints, Mask
-from gddist.design.block import Block, Kinds, weights_or_ones
+from gddist.core import limits
+from gddist.core.arrays import Floats, Ints, Mask
+from gddist.design.block import FIRST_FOLD, TRAINING, VALIDATION, Block, Kinds
 from gddist.design.column_stats import ColumnStats
+from gddist.design.design import Design
 from gddist.design.encoding import Encoding
 from gddist.design.raw_block import DecodedBatch, RawBlock
 from gddist.engine.block_reader import BlockReader, Part
@@ -27,7 +29,8 @@ from gddist.sources.source import Shard
 
 Result = TypeVar("Result")
 TaggedBlock = tuple[Block, bool]  # with whether its rows are validation rows
-ByThread = Sequence[Sequence[Iterable[TaggedBlock]]]
+StoredBlock = tuple[Block, int]  # with its subset
+ByThread = Sequence[Sequence[Iterable[StoredBlock]]]
 
 _BUDGET_FRACTION = 0.85
 _KERNEL_BYTES = 150 << 20  # what compiled code may yet need
@@ -37,10 +40,16 @@ _ONE_THREAD_BYTES = 1 << 19  # below this, waking a thread takes longer than the
 class LoadStats(NamedTuple):
     training: ColumnStats
     validation: ColumnStats
+    subsets: Floats  # (subsets, 4): the rows and their weight, then the same of the sample
+
+    @classmethod
+    def empty(cls, design: Design) -> "LoadStats":
+        return cls(ColumnStats(design), ColumnStats(design), np.zeros((FIRST_FOLD + limits.FOLDS, 4)))
 
     def absorb(self, other: "LoadStats") -> None:
         self.training.absorb(other.training)
         self.validation.absorb(other.validation)
+        self.subsets[:] += other.subsets
 
 
 @dataclass
@@ -48,17 +57,17 @@ class _LoadedShard:
     workspace: Workspace
     reader: BlockReader
     shard: Shard
-    raw_blocks: list[tuple[RawBlock, bool]] | None = field(default_factory=list)  # None: it is over the budget
-    sample: list[tuple[RawBlock, bool]] = field(default_factory=list)
+    raw_blocks: list[tuple[RawBlock, int]] | None = field(default_factory=list)  # None: it is over the budget
+    sample: list[tuple[RawBlock, int]] = field(default_factory=list)
     lanes: list[Ints] = field(default_factory=list)  # of each training block, for sgd
-    blocks: list[TaggedBlock] | None = None  # None: they are read again at each pass
+    blocks: list[StoredBlock] | None = None  # None: they are read again at each pass
     scratch: Scratch | None = None  # where the blocks are, if not in memory
 
-    def __iter__(self) -> Iterator[TaggedBlock]:
+    def __iter__(self) -> Iterator[StoredBlock]:
         if self.blocks is None:
             encoding = self.workspace.kept(BlockCache).encoding
             for rows, parts in self.reader.parts(self.workspace, self.shard):
-                yield from ((encoding.finish(rows.raw_block(part.rows)), part.is_validation) for part in parts)
+                yield from ((encoding.finish(rows.raw_block(part.rows)), part.subset) for part in parts)
             return
         for block in self.blocks:
             yield block
@@ -71,20 +80,26 @@ class _LoadedShard:
             stats.training.matched += rows.read
         if not keep:
             self.raw_blocks = None
-        for mask, is_validation, lanes in parts:
+        for mask, subset, lanes in parts:
             raw = rows.raw_block(mask)
+            stats.subsets[subset, :2] += _size(raw)
             with suppress(IndexError):
                 self.workspace.kept(BlockCache).awaiting_rows.pop()(raw.kinds)
             if self.raw_blocks is not None:
-                self.raw_blocks.append((raw, is_validation))
-            if is_validation:
+                self.raw_blocks.append((raw, subset))
+            if subset == VALIDATION:
                 stats.validation.add(raw)
                 continue
             stats.training.add(raw)
             if stride and (sampled := mask & _every(stride, rows)).any():
-                self.sample.append((rows.raw_block(sampled), False))
+                self.sample.append((raw := rows.raw_block(sampled), subset))
+                stats.subsets[subset, 2:] += _size(raw)
             if lanes is not None:
                 self.lanes.append(lanes)
+
+
+def _size(raw: RawBlock) -> tuple[int, float]:
+    return raw.rows, float(raw.weight.sum()) if len(raw.weight) else raw.rows
 
 
 class BlockCache:
@@ -120,14 +135,14 @@ def load(workspace: Workspace, task: tuple[Sequence[Shard], BlockReader], sample
     process, budget = psutil.Process(), workspace.memory * _BUDGET_FRACTION - working
 
     def load_shards(own: Iterator[_LoadedShard]) -> LoadStats:
-        stats = LoadStats(ColumnStats(reader.design), ColumnStats(reader.design))
+        stats = LoadStats.empty(reader.design)
         batches = ((loaded, *batch) for loaded in own for batch in reader.parts(workspace, loaded.shard))
         for loaded, rows, parts in read_ahead(batches) if reader.batch_reader.is_remote else batches:
             # Going by the whole process, which other jobs may be filling too.
             loaded.add(rows, parts, stats, sample_stride, keep=process.memory_info().rss < budget)
         return stats
 
-    total = LoadStats(ColumnStats(reader.design), ColumnStats(reader.design))
+    total = LoadStats.empty(reader.design)
     for stats in workspace.map_threads(load_shards, by_thread):
         total.absorb(stats)
     cache.loaded = [[*earlier, *own] for earlier, own in itertools.zip_longest(cache.loaded, by_thread, fillvalue=())]
@@ -145,17 +160,17 @@ def _every(stride: int, rows: DecodedBatch) -> Mask:
 
 
 @sets_up
-def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> tuple[int, int, float]:
-    """Encodes the raw blocks. Returns how many rows are beyond the budget, and the sample's rows and weight."""
+def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> int:
+    """Encodes the raw blocks. Returns how many rows are beyond the budget."""
     cache = workspace.kept(BlockCache)
     cache.encoding = encoding
 
-    def finished(raw_blocks: list[tuple[RawBlock, bool]]) -> list[TaggedBlock]:
-        blocks = [(encoding.finish(raw), is_validation) for raw, is_validation in raw_blocks]
+    def finished(raw_blocks: list[tuple[RawBlock, int]]) -> list[StoredBlock]:
+        blocks = [(encoding.finish(raw), subset) for raw, subset in raw_blocks]
         raw_blocks.clear()
         return blocks
 
-    def finish_shards(own: Iterator[_LoadedShard]) -> list[TaggedBlock]:
+    def finish_shards(own: Iterator[_LoadedShard]) -> list[StoredBlock]:
         sample, for_disk = [], []
         for loaded in own:
             sample += finished(loaded.sample)
@@ -173,7 +188,7 @@ def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> tupl
     shards = sorted(itertools.chain(*cache.loaded), key=lambda loaded: loaded.shard.number)
     for loaded in shards:
         if loaded.lanes:
-            training = (block for block, is_validation in loaded.blocks or () if not is_validation)
+            training = (block for block, subset in loaded.blocks or () if subset == TRAINING)
             cache.lane_blocks += zip(training, loaded.lanes, strict=True)
     beyond = [loaded for loaded in shards if loaded.raw_blocks is None]
     # Whole shards add up the same whichever fit in memory. Balancing single blocks can be more even.
@@ -184,9 +199,7 @@ def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> tupl
         for loaded in shards:
             loaded.reader.batch_reader.release(workspace)
         pa.default_memory_pool().release_unused()
-    streamed_rows = sum(loaded.shard.rows for loaded in beyond if loaded.reader.reports(loaded.shard))
-    sample_weight = sum(float(weights_or_ones(block.weight, block.rows).sum()) for block, _ in sample)
-    return streamed_rows, sum(block.rows for block, _ in sample), sample_weight
+    return sum(loaded.shard.rows for loaded in beyond if loaded.reader.reports(loaded.shard))
 
 
 def _is_even(workspace: Workspace, by_thread: list[list[_LoadedShard]]) -> bool:
@@ -194,17 +207,24 @@ def _is_even(workspace: Workspace, by_thread: list[list[_LoadedShard]]) -> bool:
     return len(sizes) == workspace.threads and _ONE_THREAD_BYTES < max(sizes) <= 1.05 * min(sizes)
 
 
-def _balanced(workspace: Workspace, blocks: list[TaggedBlock]) -> ByThread:
+def _balanced(workspace: Workspace, blocks: list[StoredBlock]) -> ByThread:
     threads = workspace.threads if sum(block.nbytes for block, _ in blocks) > _ONE_THREAD_BYTES else 1
     return [[own] for own in balance(blocks, lambda tagged: tagged[0].nbytes, threads)]
+
+
+def over_subsets(
+    workspace: Workspace, work: Callable[[Iterator[StoredBlock]], Result], sample: bool = False
+) -> list[Result]:
+    """Runs `work` on each thread's blocks, cached or streamed, or on its blocks of the sample."""
+    cache = workspace.kept(BlockCache)
+    blocks: list[Iterator[StoredBlock]] = [itertools.chain(*own) for own in (cache.sample if sample else cache.blocks)]
+    if cache.is_remote and not sample:
+        blocks = list(map(read_ahead, blocks))
+    return workspace.map_threads(work, blocks)
 
 
 def over_blocks(
     workspace: Workspace, work: Callable[[Iterator[TaggedBlock]], Result], sample: bool = False
 ) -> list[Result]:
-    """Runs `work` on each thread's blocks, cached or streamed, or on its blocks of the sample."""
-    cache = workspace.kept(BlockCache)
-    blocks: list[Iterator[TaggedBlock]] = [itertools.chain(*own) for own in (cache.sample if sample else cache.blocks)]
-    if cache.is_remote and not sample:
-        blocks = list(map(read_ahead, blocks))
-    return workspace.map_threads(work, blocks)
+    """As `over_subsets`, for work that only asks whether a block has validation rows."""
+    return over_subsets(workspace, lambda blocks: work((block, own == VALIDATION) for block, own in blocks), sample)

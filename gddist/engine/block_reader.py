@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gddist.core.arrays import Ints, Mask
+from gddist.design.block import VALIDATION
 from gddist.design.design import Design
 from gddist.design.raw_block import DecodedBatch
 from gddist.engine.lane_assignment import LaneAssignment
@@ -18,7 +19,7 @@ class Part(NamedTuple):
     """Some of a batch's rows, which become one block."""
 
     rows: Mask
-    is_validation: bool
+    subset: int
     lanes: Ints | None  # of each tile, for sgd
 
 
@@ -34,12 +35,12 @@ class BlockReader:
     def parts(self, workspace: Workspace, shard: Shard) -> Iterator[tuple[DecodedBatch, list[Part]]]:
         for batch in batches_of(workspace, self.batch_reader, shard):
             rows, parts = DecodedBatch(batch, self.design), []
-            for mask, is_validation in rows.split(self.validation, self.seed):
+            for mask, subset in rows.split(self.validation, self.seed):
                 own, lanes = mask, None
                 if self.assignment:
                     own, lanes = self.assignment.cut(shard, int(batch.row_ids[0]), mask)
                 if own.any():
-                    parts.append(Part(own, is_validation or self.all_validation, lanes))
+                    parts.append(Part(own, VALIDATION if self.all_validation else subset, lanes))
             yield rows, parts
 
     def reports(self, shard: Shard) -> bool:

@@ -1,13 +1,25 @@
 """The coordinates θ that methods work in: one for each free coefficient, on the standardised scale."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from gddist.core.arrays import Floats, Ints, Mask
 from gddist.design.block import INTERCEPT
+from gddist.design.penalised_terms import by_term
+from gddist.design.terms.term import Term
 from gddist.engine.loading import Dataset
 from gddist.optim.penalty import ElasticNet
 from gddist.optim.reparametrization import Reparametrization
 from gddist.options.sections import Model
+
+Strength = float | Mapping[str, float]  # of a penalty: for all terms, or by term
+
+
+def for_all_terms(strength: Strength) -> float:
+    """0 for a penalty by term."""
+    return 0.0 if isinstance(strength, Mapping) else strength
 
 
 class Coordinates:
@@ -15,7 +27,7 @@ class Coordinates:
 
     def __init__(self, dataset: Dataset, model: Model, free: Mask | None = None, classes: int | None = None) -> None:
         encoding, statistics = dataset.encoding, dataset.statistics
-        self._model, self._statistics = model, statistics
+        self._model, self._statistics, self._encoding = model, statistics, encoding
         self.slots: int = encoding.slots
         self.classes: int = classes or encoding.classes
         dense = encoding.design.dense_slots
@@ -25,7 +37,8 @@ class Coordinates:
         self.centres[outliers.slots[is_dense]] = outliers.medians[is_dense] * model.intercept
         self.mean_squares = statistics.mean_squares.copy()  # of each slot's feature, as the kernels see it
         self.mean_squares[:dense] += (statistics.means[:dense] - self.centres) ** 2
-        reference = statistics.reference & (model.intercept and not model.penalised)
+        self.penalised = self.penalised_by(model.l1, model.l2)  # by slot, by any candidate
+        reference = statistics.reference & model.intercept & ~self.penalised
         if free is None:
             free = (self.mean_squares > 0) & ~reference & ~(statistics.constant & model.intercept)
             free[INTERCEPT] = model.intercept
@@ -43,6 +56,22 @@ class Coordinates:
     def _positions(self, span: slice) -> slice:
         return slice(*np.searchsorted(self.free, [span.start, span.stop]))
 
+    def of_term(self, term: Term) -> slice:
+        """Its coordinates."""
+        positions = self._positions(self._encoding.spans[term])
+        return slice(positions.start * self.classes, positions.stop * self.classes)
+
+    def penalised_by(self, *penalties: Any) -> Mask:
+        """By slot. A penalty on all terms marks every slot, even the intercept's."""
+        penalised = np.zeros(self.slots, bool)
+        for penalty in penalties:
+            if isinstance(penalty, Mapping):
+                for term, strength in by_term(self._encoding.design, penalty).items():
+                    penalised[self._encoding.spans[term]] |= bool(strength)
+            else:
+                penalised |= bool(np.any(penalty))
+        return penalised
+
     def by_coordinate(self, by_slot: np.ndarray) -> np.ndarray:
         """A value for each coordinate, from one for each slot."""
         return np.repeat(by_slot[self.free], self.classes)
@@ -59,24 +88,35 @@ class Coordinates:
         raw[INTERCEPT] -= self.centres @ raw[: len(self.centres)]
         return raw
 
-    def against_references(self, raw: Floats) -> Floats:
-        """The same predictions, with each column's reference level moved into the intercept."""
+    def against_references(self, raw: Floats, penalised: Mask) -> Floats:
+        """The same predictions, with the reference level of each unpenalised column moved into the intercept."""
         shifted = raw.copy()
         for span in self._level_spans:
-            if len(references := raw[span][self._statistics.reference[span]]) == 1:
+            if len(references := raw[span][self._statistics.reference[span] & ~penalised[span]]) == 1:
                 shifted[span] -= references
                 shifted[INTERCEPT] += references[0]
         return shifted
 
     def from_raw(self, raw: Floats) -> Floats:
-        beta = raw.copy() if self._model.penalised else self.against_references(raw)
+        beta = self.against_references(raw, self.penalised)
         beta[INTERCEPT] += self.centres @ raw[: len(self.centres)]
         return (beta[self.free] * self.scales[:, None]).ravel()
 
-    def penalty(self, l1: float, l2: float) -> ElasticNet:
-        per_unit = np.ones(self.size) if self._model.standardize else np.repeat(1 / self.scales, self.classes)
-        per_unit[: self.intercepts] = 0
-        return ElasticNet(l1 * per_unit, l2 * per_unit**2)
+    def penalty(self, l1: Strength, l2: Strength) -> ElasticNet:
+        return ElasticNet(self._strengths(l1, power=1), self._strengths(l2, power=2))
+
+    def _strengths(self, strength: Strength, power: int) -> Floats:
+        """By coordinate, of a penalty on that power of a coefficient."""
+        in_own_units = np.repeat(1 / self.scales, self.classes) ** power
+        per_unit = np.ones(self.size) if self._model.standardize else in_own_units
+        if not isinstance(strength, Mapping):
+            per_unit[: self.intercepts] = 0
+            return strength * per_unit
+        strengths = np.zeros(self.size)
+        for term, value in by_term(self._encoding.design, strength).items():
+            own = self.of_term(term)
+            strengths[own] = value * (in_own_units if term.keeps_its_scale else per_unit)[own]
+        return strengths
 
     def reparametrization(self, centre_sparse: bool) -> Reparametrization:
         """The job's own coordinates."""

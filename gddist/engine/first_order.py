@@ -1,15 +1,11 @@
 """What a worker computes over its blocks for a first-order pass. Every result is a sum, so results add up."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from gddist.core.arrays import Floats
-from gddist.engine.block_cache import TaggedBlock, over_blocks
+from gddist.design.block import Block
 from gddist.engine.outliers import WildRows
 from gddist.engine.wild_rows import WILD_TOTALS, split_loss
-from gddist.execution.executor import added
-from gddist.execution.workspace import Workspace
 from gddist.families.kernels.rowwise import loss_address
 from gddist.model.kernels.fused import TOTALS, add_pass
 from gddist.model.kernels.products import product_addresses
@@ -18,26 +14,26 @@ from gddist.model.linear import SKIPPED, Linear, thread_scratch
 _ALL_TOTALS = 2 * TOTALS + WILD_TOTALS
 
 
-def first_order(
-    workspace: Workspace, linear: Linear, widths: Floats, sample: bool, wild_rows: WildRows | None
-) -> Floats | None:
-    """The sums, packed as one message; `unpacked` takes it apart."""
-    family, centres, beta = linear
-    address, outputs = loss_address(family), beta.shape[1]
+class FirstOrder:
+    """The losses and the gradients, packed as one message; `unpacked` takes it apart."""
 
-    def add_up(blocks: Iterator[TaggedBlock]) -> Floats:
-        sums = np.zeros(beta.size + _ALL_TOTALS * len(widths))
-        gradient, training, validation, split = unpacked(sums, outputs, len(widths))
-        scratch = thread_scratch.of((outputs, outputs // len(widths), len(centres)))
-        for block, is_validation in blocks:
-            totals, wanted = (validation, SKIPPED) if is_validation else (training, gradient)
-            products = product_addresses(block.kinds)
-            add_pass(block, products, centres, beta, address, family.setting, widths, *scratch, totals, wanted, SKIPPED)
-            if wild_rows and not is_validation:
-                split += split_loss(block, linear, widths, wild_rows)
-        return sums
+    def __init__(self, linear: Linear, widths: Floats, wild_rows: WildRows | None) -> None:
+        self._linear, self._widths, self._wild_rows = linear, widths, wild_rows
+        outputs, self._loss = linear.beta.shape[1], loss_address(linear.family)
+        self._sums = np.zeros(linear.beta.size + _ALL_TOTALS * len(widths))
+        self._gradient, self._training, self._validation, self._split = unpacked(self._sums, outputs, len(widths))
+        self._scratch = thread_scratch.of((outputs, outputs // len(widths), len(linear.centres)))
 
-    return added(over_blocks(workspace, add_up, sample))
+    def add(self, block: Block, is_validation: bool) -> None:
+        (family, centres, beta), products = self._linear, product_addresses(block.kinds)
+        results = (self._validation, SKIPPED) if is_validation else (self._training, self._gradient)
+        loss = self._loss, family.setting, self._widths
+        add_pass(block, products, centres, beta, *loss, *self._scratch, *results, SKIPPED)
+        if self._wild_rows and not is_validation:
+            self._split += split_loss(block, self._linear, self._widths, self._wild_rows)
+
+    def total(self) -> Floats:
+        return self._sums
 
 
 def unpacked(sums: Floats, outputs: int, candidates: int) -> tuple[Floats, Floats, Floats, Floats]:

@@ -5,7 +5,7 @@ import numpy as np
 from gddist.core.arrays import Floats, Ints
 from gddist.design.block import INTERCEPT
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.hessian import HessianPass, second_order
+from gddist.engine.hessian import HessianPass, SecondOrder
 from gddist.engine.training_data import TrainingData
 from gddist.model.linear import Linear
 
@@ -26,9 +26,8 @@ def gram_matrix(
     if not exact and dataset.rows > 2 * rows:
         inclusion = np.zeros(coordinates.slots)
         inclusion[slots] = rows / dataset.rows / len(slots) / coordinates.mean_squares[slots]
-    task = HessianPass(linear, 0.0, places, len(head), diagonal=False, inclusion=inclusion, sample=False)
-    sums = data.executor.total(second_order, task)
-    assert sums is not None
+    task = HessianPass(linear, 0.0, places, len(head), diagonal=False, inclusion=inclusion)
+    sums = data.total(SecondOrder, task)
     left_out = size - len(slots) * classes  # the intercept's rows, if it is not a feature
     matrix = task.assembled(sums.products)[0][left_out:, left_out:]
     to_theta = np.repeat(1 / coordinates.scales[features], classes)

@@ -9,11 +9,8 @@ import numpy as np
 
 from gddist.core.arrays import Floats, Ints
 from gddist.design.block import NO_VALUES, Block, weights_or_ones
-from gddist.engine.block_cache import TaggedBlock, over_blocks
 from gddist.engine.kernels.second_order import add_sparse_products, add_squares, gather_dense
 from gddist.engine.level_sums import LevelSums, LevelTask
-from gddist.execution.executor import added
-from gddist.execution.workspace import Workspace
 from gddist.model.linear import Linear, row_terms
 from gddist.optim.objective import Weighting
 
@@ -49,7 +46,6 @@ class HessianPass:
     diagonal: bool  # whether to sum the diagonal of every slot, on all rows
     # By slot: what its squared feature adds to a row's chance of being sampled. None: all rows.
     inclusion: Floats | None
-    sample: bool
     weighting: Weighting = "curvature"
     combinations: Combinations | None = None
     levels: LevelTask | None = None  # the categories outside the dense matrix, which are summed on all rows
@@ -84,25 +80,30 @@ class HessianPass:
         return matrix + matrix.T, diagonal.T.ravel()
 
 
-def second_order(workspace: Workspace, task: HessianPass) -> HessianSums | None:
-    slots, classes = task.linear.beta.shape
+class SecondOrder:
+    def __init__(self, task: HessianPass) -> None:
+        slots, classes = task.linear.beta.shape
+        products = np.zeros((classes * task.size) ** 2 + classes * slots * task.diagonal)
+        self._task, self._sums = task, HessianSums(products, LevelSums(task.levels, classes) if task.levels else None)
+        self._halves, self._diagonal = task.unpacked(products)
+        self._pending: list[_Chunk] = []
 
-    def add_up(blocks: Iterator[TaggedBlock]) -> HessianSums:
-        sums = np.zeros((classes * task.size) ** 2 + classes * slots * task.diagonal)
-        (halves, diagonal), pending = task.unpacked(sums), []
-        levels = LevelSums(task.levels, classes) if task.levels else None
-        for block in (block for block, is_validation in blocks if not is_validation):
-            for chunk in _chunks(task, block, halves, diagonal, levels):
-                pending.append(chunk)
-                if 2 * sum(len(dense) for dense, _, _ in pending) >= task.chunk_rows:
-                    _add_dense(task, pending, halves)
-                    pending = []
-        if pending:
-            _add_dense(task, pending, halves)
-        return HessianSums(sums, levels)
+    def add(self, block: Block, is_validation: bool) -> None:
+        if is_validation:
+            return
+        for chunk in _chunks(self._task, block, self._halves, self._diagonal, self._sums.levels):
+            self._pending.append(chunk)
+            if 2 * sum(len(dense) for dense, _, _ in self._pending) >= self._task.chunk_rows:
+                self._add_pending()
 
-    with np.errstate(all="ignore"):
-        return added(over_blocks(workspace, add_up, task.sample))
+    def _add_pending(self) -> None:
+        if self._pending:
+            _add_dense(self._task, self._pending, self._halves)
+        self._pending = []
+
+    def total(self) -> HessianSums:
+        self._add_pending()
+        return self._sums
 
 
 def _row_weights(task: HessianPass, block: Block) -> tuple[Floats, Floats | None]:

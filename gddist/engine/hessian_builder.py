@@ -1,6 +1,5 @@
 """Decides what a Hessian holds and how many rows it takes, and builds it from the workers' sums."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from gddist.core import limits
 from gddist.core.arrays import Floats, Ints
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.hessian import Combinations, HessianPass, second_order
+from gddist.engine.hessian import Combinations, HessianPass, SecondOrder
 from gddist.engine.level_plan import LevelPlan
 from gddist.engine.level_sums import LevelSums
 from gddist.engine.linkage import Group, linked_groups, matches
@@ -73,15 +72,18 @@ class HessianBuilder:
                 head.append(free[slice(*np.searchsorted(free, [span.start, span.stop]))])
         return np.concatenate(head)
 
-    @cached_property
+    @property
     def _memory(self) -> float:
         """Of a thread, for each class."""
-        return min(self._data.executor.each(_memory_per_thread)) / self._coordinates.classes
+        memory: float = min(self._data.once(self._data.executor.each, _memory_per_thread))
+        return memory / self._coordinates.classes
 
-    @cached_property
+    @property
     def _matches(self) -> Floats:
-        count = len(self._categories)
-        found = self._data.executor.total(matches, self._coordinates.slots, count, self._sample) if count > 1 else None
+        data, count = self._data, len(self._categories)
+        found = (
+            data.once(data.executor.total, matches, self._coordinates.slots, count, self._sample) if count > 1 else None
+        )
         return np.zeros((count, count)) if found is None else found
 
     def _groups(self, thorough: bool) -> list[Group]:
@@ -125,14 +127,12 @@ class HessianBuilder:
             size=len(head),
             diagonal=not covered[free].all(),
             inclusion=None if all_rows else self._inclusion(places),
-            sample=self._sample,
             weighting=weighting,
             combinations=self._combinations(basis) if basis else None,
             levels=levels.task if levels else None,
             shrinkage=self._shrinkage() if weighting == "even rows" else None,
         )
-        sums = self._data.executor.total(second_order, task)
-        assert sums is not None
+        sums = self._data.total(SecondOrder, task, sample=self._sample)
         by_slots, by_slot = task.assembled(sums.products / self._weight)
 
         def by_class(positions: Ints) -> Ints:

@@ -7,14 +7,17 @@ from functools import partial
 import numpy as np
 
 from gddist.core import notices
+from gddist.core.arrays import Floats
 from gddist.core.errors import InvalidInput
 from gddist.core.messages import plural
 from gddist.core.notices import Notice
 from gddist.design import prescan
+from gddist.design.block import FIRST_FOLD
 from gddist.design.column_stats import ColumnStats
 from gddist.design.compatibility import check_like_training
 from gddist.design.design import Design
 from gddist.design.encoding import Encoding
+from gddist.design.penalised_terms import check_term_names
 from gddist.design.roles import Roles
 from gddist.design.statistics import Statistics, summarise
 from gddist.engine import block_cache
@@ -61,7 +64,26 @@ class Dataset:
     sample_weight: float
     streamed_rows: int
     lanes: int  # 0 unless the method is sgd
+    subsets: Floats  # as in LoadStats
     notices: list[Notice]
+
+    @property
+    def folds(self) -> list[int]:
+        """The subsets that are folds, and have rows."""
+        return [subset for subset in range(FIRST_FOLD, len(self.subsets)) if self.subsets[subset, 0]]
+
+    def without(self, fold: int) -> "Dataset":
+        """The same encoding and statistics, with that fold as the validation rows."""
+        rows, weight, sample_rows, sample_weight = np.delete(self.subsets, fold, axis=0).sum(axis=0).tolist()
+        return replace(
+            self,
+            rows=int(rows),
+            weight=weight,
+            validation_rows=int(self.subsets[fold, 0]),
+            validation_weight=float(self.subsets[fold, 1]),
+            sample_rows=int(sample_rows) if self.sample_rows else 0,
+            sample_weight=sample_weight,
+        )
 
 
 def plan(executor: Executor, options: FitOptions, sources: Sources) -> DataPlan:
@@ -75,6 +97,7 @@ def plan(executor: Executor, options: FitOptions, sources: Sources) -> DataPlan:
     vectors = prescan.vector_terms(executor, training, options, roles.of_kind(*VECTORS))
     design = roles.design(options.model.family, vectors)
     prescan.check_width(design)
+    check_term_names(design, options.model)
     if validation:
         needed = [*design.columns(), *(condition[0] for condition in design.filter)]
         validation.schema.require(needed, "data.validation")
@@ -90,7 +113,7 @@ def load(executor: Executor, options: FitOptions, plan: DataPlan, only: int = 0)
     sources, count = Sources(source) if only else plan.sources, only or source.rows
     design, prescanned = prescan.complete(executor, source, options, plan.design)
     lanes = _lanes(options, count)
-    training, validation = total = LoadStats(ColumnStats(design), ColumnStats(design))
+    training, validation, subsets = total = LoadStats.empty(design)
     readers = [(source, _block_reader(source, design, options, all_validation=False))]
     if sources.validation:
         readers.append((sources.validation, _block_reader(sources.validation, design, options, all_validation=True)))
@@ -103,12 +126,15 @@ def load(executor: Executor, options: FitOptions, plan: DataPlan, only: int = 0)
         counts["filtered", ""] = sum(own.rows + own.pruned_rows for own in sources.present) - training.matched
     if not training.rows:
         raise _no_rows(source, options, counts, validation.rows)
-    if options.data.validation and not (validation.rows or only):
+    if options.data.folds and np.count_nonzero(subsets[FIRST_FOLD:, 0]) < 2:
+        raise InvalidInput("data.validation: every row falls in one fold. There are too few rows, or too few groups.")
+    if options.data.validation and not (validation.rows or only or options.data.folds):
         raise InvalidInput("data.validation selects no rows. Raise the fraction, or check its filter, groups or files.")
     encoding, statistics = summarise(design, training, source.schema, prescanned)
     prescan.check_coefficients((encoding.slots - 2) * encoding.classes)
     found = plan.notices + notices.counted(counts) + _unseen_in_validation(encoding, validation)
-    streamed, sampled, sample_weight = np.sum(executor.each(block_cache.finish, encoding, not only), axis=0).tolist()
+    streamed = sum(executor.each(block_cache.finish, encoding, not only))
+    sampled, sample_weight = subsets[:, 2:].sum(axis=0).tolist()
     if sampled < max(_LEAST_SAMPLE_ROWS_PER_COLUMN * design.dense_slots + _LEAST_SAMPLE_ROWS, encoding.slots):
         sampled = 0  # the filter left few, or they would miss most levels
     return Dataset(
@@ -126,6 +152,7 @@ def load(executor: Executor, options: FitOptions, plan: DataPlan, only: int = 0)
         sample_weight=sample_weight,
         streamed_rows=int(streamed),
         lanes=lanes,
+        subsets=subsets,
         notices=found,
     )
 

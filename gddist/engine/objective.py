@@ -9,7 +9,7 @@ import numpy as np
 from gddist.core.arrays import Floats, Ints
 from gddist.design.block import INTERCEPT
 from gddist.engine.coordinates import Coordinates
-from gddist.engine.first_order import first_order, unpacked
+from gddist.engine.first_order import FirstOrder, unpacked
 from gddist.engine.gram import gram_matrix
 from gddist.engine.hessian_builder import HessianBuilder
 from gddist.engine.training_data import TrainingData
@@ -53,6 +53,7 @@ class MeanLoss:
         self.safe_move = family.link.safe_move
         self.balanced = coordinates.balanced
         self.classes, self._builder = coordinates.classes, HessianBuilder(rows, coordinates, sample, rough)
+        self.has_whole_hessian = self._builder.is_complete
         slots = np.arange(coordinates.slots)
         self.is_number = coordinates.by_coordinate((slots > INTERCEPT) & (slots < len(coordinates.centres)))
         # Each class would need a low-rank part of its own, which costs more than it saves.
@@ -60,10 +61,6 @@ class MeanLoss:
         self.needs_nystrom = smooth_and_single and not self._builder.has_head and coordinates.size <= _MOST_FOR_NYSTROM
         self.hessian_cost = self._builder.cost + (PROBES if self.needs_nystrom else 0)
         self.refinable = self._count * len(coordinates.centres) <= _MOST_REFINED
-
-    def _count_pass(self) -> None:
-        self.passes += 1
-        self._rows.passes += not self._sample
 
     def linear(self, theta: Floats) -> Linear:
         return Linear(self._family, self._coordinates.centres, self._coordinates.beta(theta))
@@ -75,16 +72,14 @@ class MeanLoss:
         return [measured[id(theta), width] for theta, width in points]
 
     def _measure(self, points: Sequence[Point]) -> list[Measured]:
-        self._count_pass()
+        self.passes += 1
         coordinates, count = self._coordinates, len(points)
         classes, free, weight = coordinates.classes, coordinates.free, self._weight
         beta, widths = np.zeros((coordinates.slots, count * classes)), np.array([width for _, width in points])
         for k, (theta, _) in enumerate(points):
             beta[free, k * classes : (k + 1) * classes] = theta.reshape(-1, classes) * self._to_beta
-        sums = self._rows.executor.total(
-            first_order, Linear(self._family, coordinates.centres, beta), widths, self._sample, self._outliers.wild_rows
-        )
-        assert sums is not None
+        linear = Linear(self._family, coordinates.centres, beta)
+        sums = self._rows.total(FirstOrder, linear, widths, self._outliers.wild_rows, sample=self._sample)
         gradients, training, validation, splits = unpacked(sums, count * classes, count)
         gradients = gradients.take(free, axis=0) * self._to_gradient
         (losses, smooth_losses, slopes), validation_losses = training.tolist(), validation[0].tolist()
@@ -105,7 +100,7 @@ class MeanLoss:
         return measured
 
     def gram(self, theta: Floats, features: Ints, exact: bool) -> tuple[Floats, bool]:
-        self._count_pass()
+        self.passes += 1
         return gram_matrix(self._rows, self._coordinates, self.linear(theta), features, exact)
 
     def sample_hessian(self, point: Point) -> Hessian | None:
@@ -126,5 +121,5 @@ class MeanLoss:
         basis: Basis | None = None,
         linked: bool = True,
     ) -> Hessian:
-        self._count_pass()
+        self.passes += 1
         return self._builder.build(self.linear(point[0]), point[1], exact, weighting, basis, linked)

@@ -1,12 +1,10 @@
 """What a worker computes over its blocks for a model's metrics."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 from gddist.core.arrays import Floats
-from gddist.engine.block_cache import TaggedBlock, over_blocks
-from gddist.execution.executor import added
-from gddist.execution.workspace import Workspace
+from gddist.design.block import Block
 from gddist.model.linear import Linear
 from gddist.model.metrics import Scores, scores_for
 
@@ -16,15 +14,22 @@ class SplitScores:
     training: Scores
     validation: Scores
 
-    def __iadd__(self, other: "SplitScores") -> "SplitScores":
-        return SplitScores(self.training.absorb(other.training), self.validation.absorb(other.validation))
+    def __iadd__(self, other: Self) -> Self:
+        self.training.absorb(other.training)
+        self.validation.absorb(other.validation)
+        return self
 
 
-def split_scores(workspace: Workspace, linear: Linear, constant: Floats) -> SplitScores | None:
-    def score(blocks: Iterator[TaggedBlock]) -> SplitScores:
-        scores = SplitScores(scores_for(linear.family, constant), scores_for(linear.family, constant))
-        for block, is_validation in blocks:
-            (scores.validation if is_validation else scores.training).add(block, linear)
-        return scores
+class Scoring:
+    def __init__(self, linear: Linear, constant: Floats, with_training: bool = True) -> None:
+        self._linear, self._with_training = linear, with_training
+        self._scores = SplitScores(scores_for(linear.family, constant), scores_for(linear.family, constant))
 
-    return added(over_blocks(workspace, score))
+    def add(self, block: Block, is_validation: bool) -> None:
+        if is_validation:
+            self._scores.validation.add(block, self._linear)
+        elif self._with_training:
+            self._scores.training.add(block, self._linear)
+
+    def total(self) -> SplitScores:
+        return self._scores

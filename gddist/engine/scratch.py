@@ -17,12 +17,12 @@ _WRITE_BYTES = 1 << 18
 class Scratch:
     """Groups of blocks, mapped from a temporary file. It has no name, so it goes however the job ends."""
 
-    def __init__(self, folder: str, groups: Sequence[Iterable[tuple[Block, bool]]]) -> None:
+    def __init__(self, folder: str, groups: Sequence[Iterable[tuple[Block, int]]]) -> None:
         layouts = []
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
                 file.write(bytes(_ALIGNMENT))
-                for number, (block, is_validation) in ((n, one) for n, group in enumerate(groups) for one in group):
+                for number, (block, subset) in ((n, one) for n, group in enumerate(groups) for one in group):
                     layout = []
                     for part in block:
                         layout.append((part.shape, part.dtype, file.tell()))
@@ -31,7 +31,7 @@ class Scratch:
                             content[n : n + _WRITE_BYTES].data for n in range(0, len(content), _WRITE_BYTES)
                         )
                         file.write(bytes(-part.nbytes % _ALIGNMENT))
-                    layouts.append((number, layout, is_validation))
+                    layouts.append((number, layout, subset))
                 file.flush()
                 self._map = mmap.mmap(file.fileno(), 0)
         except OSError as error:
@@ -39,10 +39,10 @@ class Scratch:
                 f"sgd keeps the rows that don't fit in memory in {folder}: {error.strerror}. "
                 "Set DASK_TEMPORARY_DIRECTORY to a larger disk, or raise cluster.memory."
             ) from None
-        self.groups: list[list[tuple[Block, bool]]] = [[] for _ in groups]
-        for number, layout, is_validation in layouts:
+        self.groups: list[list[tuple[Block, int]]] = [[] for _ in groups]
+        for number, layout, subset in layouts:
             block = Block(*(np.ndarray(shape, dtype, self._map, start) for shape, dtype, start in layout))
-            self.groups[number].append((block, is_validation))
+            self.groups[number].append((block, subset))
 
     def release(self) -> None:
         """Gives back the pages that have been read, which count as the process's memory until then."""

@@ -58,7 +58,7 @@ class Family:
         """At the constant model, roughly."""
         return self.typical_slope / (self.first_width(constant_cost) or 1.0)
 
-    def sampling_error(self, coefficients: int, rows: float, cost: float) -> float:
+    def sampling_error(self, coefficients: float, rows: float, cost: float) -> float:
         """About how far a fit to so many rows lies above the true model. A free dispersion is about twice the cost."""
         return coefficients / (2 * rows) * (1 if self.dispersion == "one" else 2 * cost)
 

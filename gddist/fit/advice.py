@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from gddist.core.messages import NOTHING_TO_CHANGE
 from gddist.fit.diagnosis import Case
 from gddist.optim.rates import rounded
 from gddist.options.rules import default_stops, switch_to_auto
+from gddist.options.sections import FitOptions
 
 _RATE = "optimizer.learning_rate"
 _SEPARABLE_L2 = 1e-4
@@ -25,10 +27,10 @@ class Advice:
 def advise(case: Case, verdict: str) -> Advice:
     method = case.options.optimizer.method
     if verdict in ("converged", "early_stopped"):
-        return Advice("Nothing to change.")
+        return Advice(NOTHING_TO_CHANGE)
     if verdict == "separable":
         advice = "Add a penalty to get a finite optimum, and check that no feature leaks the label."
-        found = _penalise(case, advice, _SEPARABLE_L2)
+        found = penalise(case.options, advice, _SEPARABLE_L2)
         to_auto = _without_limits(case) | switch_to_auto(case.options) if method != "auto" else {}
         return Advice(found.advice, found.suggested | to_auto)
     if case.has_wild_rows and method != "auto":
@@ -45,14 +47,14 @@ def advise(case: Case, verdict: str) -> Advice:
         case.descent.stopped_by == "max_iterations" and case.descent.iterations > 1000
     ):
         advice = "The columns leave the optimum very ill-defined. A small penalty fixes it."
-        return _penalise(case, advice, max(10 * max(case.options.model.l2), _SEPARABLE_L2))
+        return penalise(case.options, advice, max(10 * case.shared_l2, _SEPARABLE_L2))
     return Advice(
         f"stop.{case.descent.stopped_by} ended the run early. Remove it, and the tolerance will.", _without_limits(case)
     )
 
 
-def _penalise(case: Case, advice: str, l2: float) -> Advice:
-    if not case.options.model.standard_errors:
+def penalise(options: FitOptions, advice: str, l2: float | str | list[float]) -> Advice:
+    if not options.model.standard_errors:
         return Advice(advice, {"model.l2": l2})
     return Advice(
         f"{advice} A penalised model has no standard errors.", {"model.l2": l2, "model.standard_errors": False}

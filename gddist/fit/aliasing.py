@@ -21,10 +21,10 @@ _ROUNDINGS = 2  # in a value that was worked out from other columns
 _INVOLVED = 1e-3
 
 
-def aliased_slots(data: TrainingData, model: Model) -> Mask:
+def aliased_slots(data: TrainingData, model: Model, unpenalised: Mask) -> Mask:
     """Of each dependent set, the column that comes last in the job. Only a Hessian's dense part is looked at."""
     dataset = data.dataset
-    coordinates, aliased = Coordinates(dataset, model, classes=1), np.zeros(dataset.encoding.slots, bool)
+    coordinates, aliased = Coordinates(dataset, model, unpenalised, classes=1), np.zeros(dataset.encoding.slots, bool)
     objective, point = MeanLoss(data, coordinates, Squared()), (np.zeros(coordinates.size), 0.0)
     if coordinates.size < 2 or not (
         coordinates.size <= limits.DENSE_HESSIAN or 2 < len(coordinates.centres) <= limits.DENSE_HESSIAN

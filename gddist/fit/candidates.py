@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gddist.core.arrays import Floats
+from gddist.core.arrays import Floats, Mask
+from gddist.engine.coordinates import Strength
 from gddist.fit.problem import Problem
 from gddist.optim.idle import Idle
 from gddist.optim.method import Iterate, Method
@@ -23,10 +24,10 @@ from gddist.options.values import seconds
 class PenalisedCost:
     """The cost under one penalty, with the rules and the optimum that a descent on it is judged by."""
 
-    def __init__(self, problem: Problem, l1: float, l2: float, started: float) -> None:
+    def __init__(self, problem: Problem, l1: Strength, l2: Strength, started: float) -> None:
         """`stop.max_time` counts from `started`, on time.perf_counter()."""
         self._problem, self.l1, self.l2 = problem, l1, l2
-        self.penalised = bool(l1 or l2)
+        self.out_of_fold_loss: float | None = None
         self._penalty: Callable[[], ElasticNet | None] = lambda: None
         self.rules = self._rules(started)
         self.reference = ReferenceOptimum(problem.objective, self.rules, self._solver_from)
@@ -38,6 +39,11 @@ class PenalisedCost:
             penalty = self._problem.coordinates.penalty(self.l1, self.l2)
             self._penalty = weakref.ref(penalty)
         return penalty
+
+    @property
+    def penalised(self) -> Mask:
+        """By slot."""
+        return self._problem.coordinates.penalised_by(self.l1, self.l2)
 
     @cached_property
     def strengths(self) -> tuple[float, float]:
@@ -53,12 +59,14 @@ class PenalisedCost:
         stop, optimizer, dataset = problem.options.stop, problem.options.optimizer, problem.data.dataset
         one_wrong_row = math.log(2) * dataset.least_weight / dataset.weight * (1 - 1e-9)  # the least that it costs
         steady_steps = optimizer.schedule == "constant" and not optimizer.momentum
+        unpenalised = ~self.penalised[problem.coordinates.free]
+        may_separate = problem.family.has_labels and unpenalised[bool(problem.coordinates.intercepts) :].any()
         return StopRules(
             problem.tolerance,
             use_tolerance=stop.tolerance != 0,
             **stop.model_dump(exclude={"tolerance", "max_time"}),
             deadline=started + seconds(stop.max_time) if stop.max_time else None,
-            separable_below=one_wrong_row if problem.family.has_labels and not self.penalised else 0.0,
+            separable_below=one_wrong_row if may_separate else 0.0,
             rises_are_final=problem.family.has_constant_curvature and steady_steps,
             stochastic=optimizer.method == "sgd",
         )
@@ -78,6 +86,10 @@ class Candidate:
     def saved(self) -> Iterate:
         """The iterate whose model would be saved."""
         return self.descent.best if self.descent.stopped_by == "patience" else self.descent.last
+
+    @property
+    def validation_cost(self) -> float:
+        return self.saved.validation_cost if self.cost.out_of_fold_loss is None else self.cost.out_of_fold_loss
 
     @property
     def dropped(self) -> bool:
@@ -145,5 +157,5 @@ def _shortfall(candidate: Candidate) -> tuple[int, float]:
 
 def _validation_rank(candidate: Candidate) -> tuple[bool, float, float]:
     """A tie goes to the stronger penalty."""
-    validation_cost = float(np.nan_to_num(candidate.saved.validation_cost, nan=math.inf))
-    return candidate.descent.stopped_by == "divergence", validation_cost, -(candidate.cost.l1 + candidate.cost.l2)
+    validation_cost = float(np.nan_to_num(candidate.validation_cost, nan=math.inf))
+    return candidate.descent.stopped_by == "divergence", validation_cost, -sum(candidate.cost.strengths)

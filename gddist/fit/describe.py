@@ -1,28 +1,34 @@
 """Builds the fit's part of the summary."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from gddist.design.design import Design
+from gddist.design.penalised_terms import by_term
+from gddist.engine.coordinates import Strength, for_all_terms
 from gddist.engine.loading import Dataset
-from gddist.engine.scores import SplitScores
 from gddist.fit.advice import Advice
 from gddist.fit.candidates import Candidate
 from gddist.fit.diagnosis import Diagnosis
-from gddist.fit.problem import Problem
 from gddist.fit.solver import Solver
 from gddist.fit.summary import CandidateSummary, FitSummary, Influence
 from gddist.model.fitted import FittedModel
+from gddist.model.metrics import Scores
 
 _INFLUENTIAL = 20
 
 
-def describe_data(problem: Problem) -> FitSummary:
+def describe_data(solver: Solver) -> FitSummary:
+    problem = solver.problem
     dataset, executor = problem.data.dataset, problem.data.executor
     return {
         "rows": dataset.rows,
         "positive": dataset.encoding.positive_label,
-        "validation_rows": dataset.validation_rows,
+        "validation_rows": dataset.rows if dataset.folds else dataset.validation_rows,
         "streamed_rows": dataset.streamed_rows,
         "free_coefficients": problem.coordinates.size,
+        "shrinkage": list(solver.estimates.shrunk),
         "lanes": dataset.lanes or None,
         "workers": len(executor.layout.threads),
         "threads": sum(executor.threads),
@@ -47,7 +53,7 @@ def describe_progress(solver: Solver, leader: Candidate | None = None) -> FitSum
 def describe_verdict(solver: Solver, best: Candidate, diagnosis: Diagnosis, advice: Advice) -> FitSummary:
     own = _describe_candidate(best)
     summary: FitSummary = {
-        **describe_data(solver.problem),
+        **describe_data(solver),
         **describe_progress(solver, best),
         "verdict": diagnosis.verdict,
         "evidence": diagnosis.evidence,
@@ -58,6 +64,7 @@ def describe_verdict(solver: Solver, best: Candidate, diagnosis: Diagnosis, advi
         "stopped_by": own["stopped_by"],
         "l1": own["l1"],
         "l2": own["l2"],
+        "penalties": _ridge_by_term(solver.problem.data.dataset.encoding.design, best.cost.l2),
         "validation_cost": own["validation_cost"],
         "nonzero": own["nonzero"],
     }
@@ -66,14 +73,20 @@ def describe_verdict(solver: Solver, best: Candidate, diagnosis: Diagnosis, advi
     return summary
 
 
-def describe_model(dataset: Dataset, model: FittedModel, scores: SplitScores) -> FitSummary:
+def _ridge_by_term(design: Design, l2: Strength) -> dict[str, float]:
+    strengths = by_term(design, l2) if isinstance(l2, Mapping) else dict.fromkeys(design.terms, l2)
+    return {term.name: strength for term, strength in strengths.items() if strength}
+
+
+def describe_model(dataset: Dataset, model: FittedModel, training: Scores, validation: Scores | None) -> FitSummary:
     summary: FitSummary = {
-        "metrics": {**scores.training.metrics(dataset.exposure)},
+        "metrics": {**training.metrics(dataset.exposure)},
         "validation_metrics": None,
         "influential": _influential(dataset, model),
     }
-    if dataset.validation_rows:
-        summary["validation_metrics"] = {**scores.validation.metrics(dataset.validation_exposure)}
+    if validation:
+        exposure = dataset.exposure if dataset.folds else dataset.validation_exposure
+        summary["validation_metrics"] = {**validation.metrics(exposure), "loss_error": validation.loss_error}
     if model.errors:
         summary["dispersion"] = model.errors.dispersion
     return summary
@@ -82,13 +95,13 @@ def describe_model(dataset: Dataset, model: FittedModel, scores: SplitScores) ->
 def _describe_candidate(candidate: Candidate) -> CandidateSummary:
     saved, descent = candidate.saved, candidate.descent
     return {
-        "l1": candidate.cost.l1,
-        "l2": candidate.cost.l2,
+        "l1": for_all_terms(candidate.cost.l1),
+        "l2": for_all_terms(candidate.cost.l2),
         "learning_rate": candidate.rate,
         "stopped_by": descent.stopped_by,
         "iterations": descent.iterations,
         "cost": saved.cost,
-        "validation_cost": saved.validation_cost,
+        "validation_cost": candidate.validation_cost,
         "checks": list(descent.checks) or None,
         "nonzero": candidate.nonzero,
     }

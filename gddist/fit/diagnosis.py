@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gddist.engine.coordinates import for_all_terms
 from gddist.fit.candidates import Candidate
 from gddist.fit.problem import Problem
 from gddist.fit.solver import Solver
@@ -21,6 +22,7 @@ class Case:
     def __init__(self, solver: Solver, candidate: Candidate) -> None:
         self._rated, self._cost = solver.rated, candidate.cost
         self.options, self.descent, self.saved = solver.problem.options, candidate.descent, candidate.saved
+        self.shared_l2 = for_all_terms(candidate.cost.l2)
         self.distance = self.descent.distance  # of the saved model, above the best cost
         self.sure = True  # otherwise `distance` is only a lower bound
         if self.descent.stopped_by not in ("tolerance", "divergence", "separation"):

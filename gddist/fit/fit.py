@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 from gddist.core.messages import plural
 from gddist.core.shared_settings import one_blas_thread
@@ -11,19 +12,26 @@ from gddist.engine.precompile import compile_ahead
 from gddist.engine.training_data import TrainingData
 from gddist.execution.executor import Executor
 from gddist.fit import head_start
+from gddist.fit.folds import CrossValidatingSolver
 from gddist.fit.monitor import DescentObserver, Monitor
+from gddist.fit.penalties import Estimates, estimate, needs_estimates
 from gddist.fit.problem import Problem
 from gddist.fit.result import FitResult, conclude
+from gddist.fit.shrinkage import shrinkage_notices
 from gddist.fit.solver import Solver
 from gddist.model.fitted import FittedModel
 from gddist.options.rules import with_defaults
 from gddist.options.sections import FitOptions
+from gddist.options.values import seconds
 from gddist.sources.source import Sources
+
+_ESTIMATING_TIME = 0.5  # of stop.max_time, at most
 
 
 class Resumption(NamedTuple):
     seconds: float  # of training so far
-    restore: Callable[[Solver], None]
+    state: dict[str, Any]  # a solver's
+    restoring: Callable[[], AbstractContextManager[None]]  # explains the errors that a damaged state causes
 
 
 def fit(
@@ -70,11 +78,35 @@ def _prepare(
     started = early.started if early else time.perf_counter() - (resumption.seconds if resumption else 0.0)
     monitor.notices(dataset.notices)
     with monitor.phase("examine"):
-        solver = Solver(Problem(TrainingData(executor, dataset), options, start), started)
-        if resumption:
-            resumption.restore(solver)
-        elif early and not head_start.carry_on(early, solver):
-            monitor.restarted("The rows read first are unlike the rest, so learning starts again on all of them.")
-    monitor.notices(solver.problem.notices)
+        problem = Problem(TrainingData(executor, dataset), options, start)
+    monitor.notices(problem.notices)
+    solver = resumed_solver(problem, started, resumption) if resumption else new_solver(problem, started, monitor)
+    if early and not head_start.carry_on(early, solver):
+        monitor.restarted("The rows read first are unlike the rest, so learning starts again on all of them.")
+    monitor.notices(shrinkage_notices(solver.estimates.shrunk))
     monitor.prepared(plan, solver)
+    return solver
+
+
+def _solver(problem: Problem, started: float, estimates: Estimates) -> Solver:
+    return (CrossValidatingSolver if problem.options.data.folds else Solver)(problem, started, estimates)
+
+
+def new_solver(problem: Problem, started: float, monitor: Monitor) -> Solver:
+    if not needs_estimates(problem.options.model):
+        return _solver(problem, started, Estimates())
+    max_time = problem.options.stop.max_time
+
+    def between_passes() -> bool:
+        monitor.between_rounds()
+        return not max_time or time.perf_counter() - started < _ESTIMATING_TIME * seconds(max_time)
+
+    with monitor.phase("estimate", "the penalties"):
+        return _solver(problem, started, estimate(problem, between_passes))
+
+
+def resumed_solver(problem: Problem, started: float, resumption: Resumption) -> Solver:
+    with resumption.restoring():
+        solver = _solver(problem, started, Estimates(**resumption.state.get("estimates", {})))  # format 1 has none
+        solver.restore(resumption.state)
     return solver

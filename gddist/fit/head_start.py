@@ -11,11 +11,13 @@ from gddist.execution.executor import Executor
 from gddist.execution.workspace import Workspace
 from gddist.fit.candidates import add_candidate
 from gddist.fit.monitor import DescentObserver, Monitor
+from gddist.fit.penalties import needs_estimates
 from gddist.fit.problem import Problem
 from gddist.fit.solver import Solver
 from gddist.fit.starts import earlier_start
 from gddist.model.fitted import FittedModel
 from gddist.optim.stochastic import StochasticDescent
+from gddist.options.rules import penalty_count
 from gddist.options.sections import FitOptions, Stop
 
 _LEAST_ROWS = 2_000_000
@@ -31,7 +33,9 @@ def allowed(options: FitOptions, plan: loading.DataPlan) -> bool:
         (optimizer.method, optimizer.learning_rate, optimizer.init) == ("sgd", "auto", "zeros")
         and optimizer.shuffle
         and options.stop.max_iterations is None
-        and len(options.model.penalties) == 1
+        and penalty_count(options.model) == (1, 1)
+        and not needs_estimates(options.model)
+        and (options.model.l2 != "auto" or all(term.is_dense for term in plan.design.terms))
         and not (options.data.bins or options.data.interactions)
         and plan.sources.training.rows >= _LEAST_ROWS
     )

@@ -22,9 +22,10 @@ class MemoryPlan(NamedTuple):
     pairs: int
 
 
-def plan_memory(problem: Problem) -> MemoryPlan:
+def plan_memory(problem: Problem, sharing: int) -> MemoryPlan:
+    """For one of `sharing` solvers that run side by side."""
     coordinates, executor, method = problem.coordinates, problem.data.executor, problem.options.optimizer.method
-    size, values = coordinates.size, _SHARE * min(executor.each(_memory_limit)) / 8
+    size, values = coordinates.size, _SHARE * min(problem.data.once(executor.each, _memory_limit)) / 8 / sharing
     head = size if size <= limits.DENSE_HESSIAN else len(coordinates.centres) * coordinates.classes
     matrices = _MATRICES * head**2 if method == "auto" and head <= limits.DENSE_HESSIAN else 0
     vectors = _VECTORS + max(executor.layout.threads) + 2 * problem.data.dataset.lanes

@@ -1,13 +1,18 @@
 """The minimisation that loaded rows and options pose: its coordinates, objective, tolerance and start."""
 
+import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gddist.core import limits
 from gddist.core.arrays import Floats, Mask
 from gddist.core.errors import InvalidInput
+from gddist.design.block import INTERCEPT
+from gddist.design.penalised_terms import thin_terms
 from gddist.engine.coordinates import Coordinates
+from gddist.engine.loading import Dataset
 from gddist.engine.objective import MeanLoss
 from gddist.engine.training_data import TrainingData
 from gddist.fit import starts
@@ -21,12 +26,16 @@ from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.tolerance import Tolerance
 from gddist.options.rules import default_tolerance
 from gddist.options.sections import FitOptions
+from gddist.options.values import seconds
 
 _TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 0.1
+_FOLD_TOLERANCE = 1e-7  # only their held-out loss is kept
+_FOLDS_TIME = 0.8  # of stop.max_time
 
 
 class Problem:
     def __init__(self, data: TrainingData, options: FitOptions, earlier: FittedModel | None = None) -> None:
+        options = _with_thin_terms(options, data.dataset)
         self.data, self.options = data, options
         dataset, model = data.dataset, options.model
         self.family, self.coordinates = model.family, Coordinates(dataset, model)
@@ -35,13 +44,29 @@ class Problem:
         self.hessians = Hessians(self.objective)
         self.constant = starts.constant_model(data, model)
         self.tolerance = self._tolerance()
-        self.structure = examine(data, model)
+        self.structure = examine(data, model, self.coordinates)
         self.frozen = self._frozen()
         self.freezes_aliased = options.optimizer.method in ("auto", "lbfgs")
         self.notices = structure_notices(dataset, model, self.structure, self.freezes_aliased)
         self._check_aliased()
         start = self._given_start(earlier)
         self.start = self.with_frozen_at_zero(start) if self.freezes_aliased else start
+
+    def for_fold(self, data: TrainingData) -> "Problem":
+        """The same problem on fewer rows. It shares the coordinates, and what is known of the columns."""
+        fold = copy.copy(self)
+        fold.data, fold.objective = data, MeanLoss(data, self.coordinates, self.family)
+        fold.hessians = Hessians(fold.objective)
+        # An earlier run, or a level's one outcome, may come from the rows that are held out.
+        fold.start = np.zeros(self.coordinates.size)
+        fold.structure = replace(self.structure, unbounded=np.zeros(self.coordinates.slots))
+        stop = self.options.stop
+        if stop.tolerance == default_tolerance(self.options):
+            fold.tolerance = replace(self.tolerance, relative=max(stop.tolerance, _FOLD_TOLERANCE))
+        if stop.max_time:
+            shorter = stop.model_copy(update={"max_time": str(_FOLDS_TIME * seconds(stop.max_time))})
+            fold.options = self.options.model_copy(update={"stop": shorter})
+        return fold
 
     def _check_size(self) -> None:
         coordinates, optimizer, model = self.coordinates, self.options.optimizer, self.options.model
@@ -56,7 +81,7 @@ class Problem:
         if optimizer.method == "sgd" and optimizer.momentum and model.penalised and levels > limits.EAGER_LEVELS:
             raise InvalidInput(
                 f"optimizer.momentum: with a penalty, sgd would step all {levels:,} levels at every row; "
-                f"the limit is {limits.EAGER_LEVELS:,}. Remove the momentum."
+                f"the limit is {limits.EAGER_LEVELS:,}. Remove the momentum, or set model.l2 to 0."
             )
 
     def _check_aliased(self) -> None:
@@ -81,8 +106,8 @@ class Problem:
         """Coordinates that the others can stand in for, so that a Hessian without them can be inverted."""
         coordinates = self.coordinates
         frozen: Mask = coordinates.by_coordinate(self.structure.aliased)
-        if coordinates.classes > 1 and coordinates.size <= limits.DENSE_HESSIAN and not self.options.model.penalised:
-            frozen[:: coordinates.classes] = True
+        if coordinates.classes > 1 and coordinates.size <= limits.DENSE_HESSIAN:
+            frozen[:: coordinates.classes] = ~coordinates.penalised[coordinates.free]
         return frozen
 
     def _given_start(self, earlier: FittedModel | None) -> Floats:
@@ -96,8 +121,8 @@ class Problem:
 
     def with_frozen_at_zero(self, theta: Floats) -> Floats:
         table = theta.reshape(-1, self.coordinates.classes)
-        if self.coordinates.classes > 1 and self.frozen[:: self.coordinates.classes].all():
-            table = table - table[:, :1]
+        if self.coordinates.classes > 1:
+            table = table - table[:, :1] * self.frozen[:: self.coordinates.classes, None]
         return np.where(self.frozen, 0.0, table.ravel())
 
     @property
@@ -121,19 +146,26 @@ class Problem:
         hessians = self.hessians if with_hessians else None
         return QuasiNewton(self.objective, penalty, tolerance or self.tolerance, self.frozen, *start, hessians, guesses)
 
-    def as_saved(self, theta: Floats, penalised: bool) -> Floats:
+    def as_saved(self, theta: Floats, penalised: Mask) -> Floats:
         """`theta` itself, unless saving moves its reference levels to 0. That changes what unseen levels get."""
-        if penalised or not self.options.model.penalised:
+        coordinates = self.coordinates
+        if np.array_equal(penalised, coordinates.penalised):
             return theta
-        return self.coordinates.from_raw(self.coordinates.against_references(self.coordinates.raw(theta)))
+        return coordinates.from_raw(coordinates.against_references(coordinates.raw(theta), penalised))
 
-    def raw_coefficients(self, theta: Floats, penalised: bool) -> Floats:
+    def raw_coefficients(self, theta: Floats, penalised: Mask) -> Floats:
         """In the data's units. Where many sets of coefficients are equally good, this picks the conventional one."""
-        raw = self.coordinates.raw(theta)
-        if not penalised:
-            raw = self.coordinates.against_references(raw)
-        if self.coordinates.classes > 1 and not penalised:
-            raw -= raw[:, :1].copy()
-        elif self.coordinates.classes > 1:
-            raw[0] -= raw[0].mean()
+        raw = self.coordinates.against_references(self.coordinates.raw(theta), penalised)
+        if self.coordinates.classes > 1:
+            raw[~penalised] -= raw[~penalised, :1]
+            if penalised[INTERCEPT]:
+                raw[INTERCEPT] -= raw[INTERCEPT].mean()
         return raw
+
+
+def _with_thin_terms(options: FitOptions, dataset: Dataset) -> FitOptions:
+    """Turns `l2: auto` into `auto` for each thin term."""
+    if options.model.l2 != "auto":
+        return options
+    l2 = {term.name: "auto" for term in thin_terms(dataset.encoding, dataset.statistics)} or (0.0,)
+    return options.model_copy(update={"model": options.model.model_copy(update={"l2": l2})})

@@ -23,7 +23,7 @@ def separating(problem: Problem, best: Candidate, certain_rows: float) -> Mask:
     """
     coordinates, objective, cost = problem.coordinates, problem.objective, best.cost
     found = np.zeros((coordinates.slots, coordinates.classes), bool)
-    if cost.penalised or not certain_rows or coordinates.size > limits.DENSE_HESSIAN:
+    if cost.penalised.all() or not certain_rows or coordinates.size > limits.DENSE_HESSIAN:
         return found
     held = problem.frozen | coordinates.by_coordinate(problem.structure.unbounded != 0)
     sizes = np.sqrt(objective.mean_squares) * objective.ordinary_shares * ~held

@@ -4,28 +4,38 @@ import sys
 import time
 from typing import Any
 
+import numpy as np
+
 from gddist.fit import starts
 from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, best_candidate, drop_losers
 from gddist.fit.memory_plan import MemoryPlan, plan_memory
 from gddist.fit.path import Path, path_order
+from gddist.fit.penalties import Estimates, penalty_pairs
 from gddist.fit.problem import Problem
 from gddist.fit.rated import RatedMethods
+from gddist.model.metrics import Scores
 from gddist.optim.idle import Idle
-from gddist.optim.loop import Observer, run_round
+from gddist.optim.loop import Observer, descend, run_round
 from gddist.optim.method import Method
 from gddist.optim.objective import Point
 from gddist.optim.stopping import Descent
 
+_NO_ESTIMATES = Estimates()
+
 
 class Solver:
-    def __init__(self, problem: Problem, started: float) -> None:
-        """Training is timed from `started`, on time.perf_counter()."""
-        self.problem, self.started = problem, started
-        self.costs = [PenalisedCost(problem, l1, l2, started) for l1, l2 in problem.options.model.penalties]
+    def __init__(
+        self, problem: Problem, started: float, estimates: Estimates = _NO_ESTIMATES, sharing: int = 1
+    ) -> None:
+        """Training is timed from `started`, on time.perf_counter(). So many solvers are `sharing` the memory."""
+        self.problem, self.started, self.estimates = problem, started, estimates
+        self.costs = [
+            PenalisedCost(problem, *pair, started) for pair in penalty_pairs(problem.options.model, estimates)
+        ]
         self.candidates: list[Candidate] = []
         self._is_auto = problem.options.optimizer.method == "auto"
         self.rated = RatedMethods(problem) if problem.options.optimizer.method in ("gd", "sgd") else None
-        self._memory = plan_memory(problem)
+        self._memory = plan_memory(problem, sharing)
         self._paths: list[Path] = []
 
     @property
@@ -38,11 +48,17 @@ class Solver:
 
     def run(self, observer: Observer) -> None:
         """Starts the descent, or takes it up after `restore`."""
+        if self.rated:
+            self.problem.objective.most_pairs = self._memory.pairs
+            self.rated.run(self.costs, self.candidates, observer, self._memory.at_once)
+            return
+        while self.step(observer):
+            pass
+
+    def step(self, observer: Observer) -> bool:
+        """Runs a round of method auto or lbfgs. Returns False if every candidate has stopped."""
         problem, costs, candidates = self.problem, self.costs, self.candidates
         problem.objective.most_pairs = self._memory.pairs
-        if self.rated:
-            self.rated.run(costs, candidates, observer, self._memory.at_once)
-            return
         if not candidates:
             order = path_order(problem, costs)
             self._paths = [Path(problem, order, self._memory.at_once)] if order else []
@@ -50,8 +66,9 @@ class Solver:
             methods = [cost.idle_method() for cost in costs] if take_turns else self._first_methods(costs)
             for cost, method in zip(costs, methods, strict=True):
                 add_candidate(candidates, cost, None, method, knows_gap=self._is_auto)
-        while running := self._running():
+        if running := self._running():
             run_round(problem.objective, [candidate.descent for candidate in running], observer)
+        return bool(running)
 
     @property
     def _is_short_of_memory(self) -> bool:
@@ -91,10 +108,11 @@ class Solver:
         return self.problem.quasi_newton(cost.penalty, start, with_hessians=self._is_auto)
 
     def _first_methods(self, costs: list[PenalisedCost]) -> list[Method]:
-        problem = self.problem
+        problem, reached = self.problem, self.estimates.guess
+        guesses = [reached] * len(costs) if reached and self._is_auto else self._guesses(costs)
         return [
             problem.quasi_newton(cost.penalty, (problem.start, width), [guess] * self._is_auto, None, self._is_auto)
-            for cost, (guess, width) in zip(costs, self._guesses(costs), strict=True)
+            for cost, (guess, width) in zip(costs, guesses, strict=True)
         ]
 
     def _guesses(self, costs: list[PenalisedCost]) -> list[Point]:
@@ -111,7 +129,7 @@ class Solver:
             )
         push = starts.one_outcome_push(problem.data, problem.coordinates, problem.structure)
         return [
-            (guess if cost.penalised else problem.with_frozen_at_zero(guess + push), width)
+            (problem.with_frozen_at_zero(guess + push * ~problem.coordinates.by_coordinate(cost.penalised)), width)
             for cost, (guess, width) in zip(costs, guesses, strict=True)
         ]
 
@@ -119,7 +137,36 @@ class Solver:
         running = [candidate for candidate in self.candidates if candidate.has_coefficients and not candidate.dropped]
         if self.rated:
             self.rated.measure_exactly([candidate.descent for candidate in running])
+        self.validate_as_saved()
         return best_candidate(running)
+
+    def validate_as_saved(self) -> None:
+        """Gives an unpenalised candidate among penalised ones the validation cost of the coefficients it would save."""
+        problem = self.problem
+        moved = {
+            one: theta
+            for one in self.candidates
+            if one.has_coefficients and not one.dropped and one.descent.stopped_by != "divergence"
+            if not np.array_equal(theta := problem.as_saved(one.saved.theta, one.cost.penalised), one.saved.theta)
+        }
+        if not (moved and problem.data.dataset.statistics.reference.any() and problem.data.dataset.validation_rows):
+            return
+        for one, measured in zip(
+            moved, problem.objective.measure([(theta, 0.0) for theta in moved.values()]), strict=True
+        ):
+            saved = one.saved._replace(validation_cost=measured.validation_loss)
+            setattr(one.descent, "best" if one.descent.stopped_by == "patience" else "last", saved)
+
+    def solve_again(self, candidate: Candidate) -> Candidate:
+        """A new descent, for a candidate whose coefficients were dropped."""
+        cost, again = candidate.cost, list[Candidate]()
+        method = self._method(cost, self._guesses([cost])[0])
+        descend(self.problem.objective, [add_candidate(again, cost, None, method, knows_gap=self._is_auto)])
+        return again[0]
+
+    def fold_scores(self, chosen: Candidate) -> list[Scores]:
+        """Of that candidate on each fold, fitted without it."""
+        return []
 
     def state(self) -> dict[str, Any]:
         """All that the descent needs to go on. Its keys are part of the checkpoint's format."""
@@ -141,6 +188,7 @@ class Solver:
                 }
                 for candidate in self.candidates
             ],
+            "estimates": self.estimates.state(),
             "memory_plan": self._memory,
             "paths": [path.state() for path in self._paths],
         }

@@ -10,6 +10,7 @@ from gddist.core.messages import listing, plural
 from gddist.core.notices import Notice
 from gddist.design.block import INTERCEPT
 from gddist.design.encoding import Encoding
+from gddist.engine.coordinates import Coordinates
 from gddist.engine.loading import Dataset
 from gddist.engine.training_data import TrainingData
 from gddist.fit.aliasing import aliased_slots
@@ -26,12 +27,13 @@ class Structure:
     unbounded: Floats  # ±1 where a level's one outcome pulls its coefficient towards ±infinity, else 0
 
 
-def examine(rows: TrainingData, model: Model) -> Structure:
+def examine(rows: TrainingData, model: Model, coordinates: Coordinates) -> Structure:
     dataset = rows.dataset
     outcomes = dataset.statistics.sole_outcomes
     unbounded = model.family.link.unbounded_direction(outcomes)
-    penalised = model.penalised
-    return Structure(np.zeros(len(outcomes), bool) if penalised else aliased_slots(rows, model), unbounded)
+    unpenalised = np.isin(np.arange(coordinates.slots), coordinates.free, kind="table") & ~coordinates.penalised
+    aliased = aliased_slots(rows, model, unpenalised) if unpenalised.any() else unpenalised
+    return Structure(aliased, unbounded)
 
 
 def structure_notices(dataset: Dataset, model: Model, structure: Structure, fixes_aliased: bool) -> list[Notice]:
@@ -42,7 +44,7 @@ def structure_notices(dataset: Dataset, model: Model, structure: Structure, fixe
     if fixes_aliased:
         aliased += ", so held at 0"
     if not model.penalised:
-        one_outcome += ", so no finite coefficient is best; a small model.l2 gives one"
+        one_outcome += ", so no finite coefficient is best; model.l2: auto gives one"
     return [
         *term_notices(dataset.encoding, "constant", dataset.statistics.constant, constant),
         *term_notices(dataset.encoding, "aliased", structure.aliased, aliased),

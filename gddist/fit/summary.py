@@ -19,6 +19,16 @@ class CandidateSummary(TypedDict):
     nonzero: int
 
 
+class ShrunkSummary(TypedDict):
+    """A term whose ridge strength was estimated."""
+
+    term: str
+    strength: float
+    coefficients: int
+    df: float
+    half_weight_rows: float | None  # a level with so many rows keeps half of the effect that they show
+
+
 class Influence(TypedDict):
     name: str
     value: float | None
@@ -32,6 +42,7 @@ class FitSummary(TypedDict, total=False):
     streamed_rows: int
     positive: str | None
     free_coefficients: int
+    shrinkage: list[ShrunkSummary]
     lanes: int | None
     workers: int
     threads: int
@@ -50,8 +61,9 @@ class FitSummary(TypedDict, total=False):
     estimated_gap: float | None
     iterations_needed: int | None
     stopped_by: str | None
-    l1: float
+    l1: float  # 0 for a penalty by term
     l2: float
+    penalties: dict[str, float]  # l2, by term
     validation_cost: float | None
     nonzero: int
     # With a model

@@ -139,8 +139,8 @@ def _root_causes(error: ValidationError) -> list[Any]:
 
 
 def _explain(detail: Any) -> tuple[Key, str]:
-    key = tuple(str(part) for part in detail["loc"] if not str(part).startswith(("<", "[key]")))
-    dotted = ".".join(part for part, given in zip(key, detail["loc"], strict=False) if not isinstance(given, int))
+    parts = [part for part in detail["loc"] if not str(part).startswith(("<", "[key]"))]
+    key, dotted = tuple(map(str, parts)), ".".join(part for part in parts if isinstance(part, str))
     if detail["type"] != "extra_forbidden":
         return key, f"{dotted} {_problem(detail)}"
     homes = [".".join((*home, key[-1])) for home, section in _SECTIONS.items() if key[-1] in section.model_fields]

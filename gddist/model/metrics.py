@@ -1,7 +1,8 @@
 """How well a model fits labelled rows, from sums that merge. Which metrics there are depends on the link."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Scores:
     def __init__(self, family: Family, constant: Floats) -> None:
         self._family, self._constant = family, constant
         self.sums: dict[str, Any] = defaultdict(float)
+        self.least_error = 0.0  # of the loss, where the rows aren't independent
 
     def add(self, block: Block, linear: Linear) -> None:
         eta, weight = linear.predictors(block), weights_or_ones(block.weight, block.rows)
@@ -48,6 +50,31 @@ class Scores:
                 }
                 for name, values in (by_row | self._by_row(chunk)).items():
                     self.sums[name] += chunk.weight @ values
+                self._add_spread("loss", chunk.weight, by_row["loss"])
+                self._add_spread("excess", chunk.weight, by_row["loss"] - by_row["baseline_loss"])
+
+    def _add_spread(self, name: str, weight: Floats, values: Floats) -> None:
+        weighted = weight * values
+        self.sums[f"{name}_spread"] += np.array([weighted @ weighted, weighted @ weight, weight @ weight])
+
+    def _standard_error(self, name: str, mean: float) -> float:
+        with np.errstate(all="ignore"):
+            squares = self.sums[f"{name}_spread"] @ np.array([1, -2 * mean, mean * mean])
+        return float(np.sqrt(max(squares, 0.0)) / self.sums["weight"])
+
+    @property
+    def loss(self) -> float:
+        return float(self.sums["loss"] / self.sums["weight"])
+
+    @property
+    def loss_error(self) -> float:
+        """The standard error of the mean loss."""
+        return max(self._standard_error("loss", self.loss), self.least_error)
+
+    @property
+    def excess_error(self) -> float:
+        """The standard error of the mean loss less the constant model's."""
+        return self._standard_error("excess", self.loss - self.sums["baseline_loss"] / self.sums["weight"])
 
     def absorb(self, other: "Scores") -> "Scores":
         for name, value in other.sums.items():
@@ -57,7 +84,7 @@ class Scores:
     def metrics(self, exposure: float = 0.0) -> dict[str, float]:
         """`exposure` is the rows' weighted total, if they have any."""
         sums = self.sums
-        found = {"loss": sums["loss"] / sums["weight"], "baseline_loss": sums["baseline_loss"] / sums["weight"]}
+        found = {"loss": self.loss, "baseline_loss": sums["baseline_loss"] / sums["weight"]}
         with np.errstate(all="ignore"):  # what is undefined becomes null
             found |= self._metrics(sums, exposure)
         return {"rows": int(sums["rows"])} | {name: float(value) for name, value in found.items()}
@@ -127,6 +154,16 @@ class _ClassScores(Scores):
 
 
 _BY_LINK = {Identity: _RegressionScores, Log: _DevianceScores, Logit: _BinaryScores, Softmax: _ClassScores}
+
+
+def pooled(folds: Sequence[Scores], by_group: bool) -> Scores | None:
+    """The scores of all the folds' rows. Rows of one group aren't independent, so then the folds' spread counts."""
+    if not folds:
+        return None
+    spread = float(np.std([fold.loss for fold in folds], ddof=1) / np.sqrt(len(folds)))
+    total = functools.reduce(Scores.absorb, folds)
+    total.least_error = spread if by_group else 0.0
+    return total
 
 
 def scores_for(family: Family, constant: Floats) -> Scores:

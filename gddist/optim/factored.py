@@ -46,6 +46,13 @@ class Factored:
             solved[: run.start] -= solved[run] @ lower[run, : run.start]
         return np.asarray(self._scale * solved)
 
+    def inverse_diagonal(self) -> Floats:
+        lower, inverse = self._lower, np.zeros(self._lower.shape)  # of the factor
+        for run, block in self._blocks:
+            before = slice(run.start)
+            inverse[run, before], inverse[run, run] = -block @ (lower[run, before] @ inverse[before, before]), block
+        return np.asarray(np.einsum("ij,ij->j", inverse, inverse) * self._scale**2)
+
 
 def whitening(matrix: Floats, free: Mask) -> Floats:
     """Columns W with Wᵀ · matrix · W = I, which span all but the dependent directions."""

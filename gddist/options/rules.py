@@ -5,12 +5,13 @@ from typing import Any, TypeVar
 
 from gddist.core import limits
 from gddist.families.registry import FAMILIES
-from gddist.options.sections import FitOptions
+from gddist.options.sections import FitOptions, Model, Ridge, Validation, is_set
 
 Options = TypeVar("Options", bound=FitOptions)
 
 _MAX_ITERATIONS = {"auto": 5_000, "lbfgs": 10_000, "gd": 100_000}
 _SGD_PASSES = 100
+PATH_VALUES, _PATH_FOLDS = 50, 5  # of l1: auto
 _SCHEDULES = {"gd": "constant", "sgd": "inverse_sqrt"}
 _METHOD_KEYS: dict[str, tuple[str, ...]] = dict.fromkeys(["learning_rate", "schedule", "momentum"], ("gd", "sgd"))
 _METHOD_KEYS |= dict.fromkeys(["batch_size", "shuffle", "average", "lanes"], ("sgd",))
@@ -29,9 +30,26 @@ def default_stops(options: FitOptions) -> dict[str, float]:
 def with_defaults(options: Options) -> Options:
     stop = options.stop.model_copy(update=default_stops(options) | options.stop.model_dump(exclude_none=True))
     schedule = options.optimizer.schedule or _SCHEDULES.get(options.optimizer.method)
-    return options.model_copy(
-        update={"stop": stop, "optimizer": options.optimizer.model_copy(update={"schedule": schedule})}
-    )
+    model, validation = options.model, options.data.validation
+    if model.l1 == "auto" and not validation:
+        validation = Validation(folds=_PATH_FOLDS)
+    sections = {
+        "data": options.data.model_copy(update={"validation": validation}),
+        "model": model.model_copy(update={"l2": _default_ridge(model) if model.l2 is None else model.l2}),
+        "optimizer": options.optimizer.model_copy(update={"schedule": schedule}),
+        "stop": stop,
+    }
+    return options.model_copy(update=sections)
+
+
+def _default_ridge(model: Model) -> Ridge:
+    return (0.0,) if is_set(model.l1) or model.standard_errors else "auto"
+
+
+def penalty_count(model: Model) -> tuple[int, int]:
+    """How many values of l1, and of l2, there are to try."""
+    l1, l2 = (len(set(given)) if isinstance(given, tuple) else 1 for given in (model.l1, model.l2))
+    return PATH_VALUES if model.l1 == "auto" else l1, l2
 
 
 def _idle_keys(options: FitOptions) -> Iterator[tuple[str, str, str]]:
@@ -51,6 +69,8 @@ def _idle_keys(options: FitOptions) -> Iterator[tuple[str, str, str]]:
             yield "optimizer", key, f"belongs to method {' or '.join(methods)}, not {options.optimizer.method}"
     if not options.data.validation:
         yield "stop", "patience", "needs data.validation"
+    elif options.data.folds:
+        yield "stop", "patience", "needs rows that the saved model isn't fitted on, and folds leave none"
     if (cluster := getattr(options, "cluster", None)) and cluster.address:
         for key in ("workers", "threads", "memory"):
             yield "cluster", key, "sizes a LocalCluster, but this job uses a scheduler's own workers"
@@ -58,6 +78,7 @@ def _idle_keys(options: FitOptions) -> Iterator[tuple[str, str, str]]:
 
 def conflicts(options: FitOptions) -> Iterator[tuple[str, str]]:
     """(dotted key, what is wrong) for each setting that can't be honoured."""
+    options = with_defaults(options) if options.model.l1 == "auto" else options
     for name, key, reason in _idle_keys(options):
         section = getattr(options, name)
         if getattr(section, key) != type(section).model_fields[key].default:
@@ -82,15 +103,22 @@ def switch_to_auto(options: FitOptions) -> dict[str, Any]:
 
 def _model_conflicts(options: FitOptions) -> Iterator[tuple[str, str]]:
     model, family = options.model, options.model.family
-    listed = "model.l1" if len(model.l1) > 1 else "model.l2"
+    l1_values, l2_values = penalty_count(model)
+    listed = "model.l1" if l1_values > 1 else "model.l2"
     rates = len(given) if isinstance(given := options.optimizer.learning_rate, tuple) else 1
-    if len(model.l1) * len(model.l2) * rates > limits.CANDIDATES:
+    if l1_values * l2_values * rates > limits.CANDIDATES:
         yield (
             "optimizer.learning_rate" if rates > 1 else listed,
             f"makes more than {limits.CANDIDATES} candidates. Shorten the lists, or split the job.",
         )
-    elif len(model.penalties) > 1 and not options.data.validation:
+    elif l1_values * l2_values > 1 and not options.data.validation:
         yield listed, "is a list, so it needs data.validation (such as 0.1) to choose on."
+    if options.data.folds and options.optimizer.method in ("gd", "sgd"):
+        yield (
+            "model.l1" if model.l1 == "auto" else "data.validation",
+            f"needs folds, which method {options.optimizer.method} doesn't fit. "
+            "Use method auto, or hold out a fraction, as with data.validation: 0.1.",
+        )
     if model.standard_errors:
         if not family.is_curved:
             yield "model.standard_errors", f"can't be computed for loss {model.loss}, which has no curvature."
@@ -121,6 +149,6 @@ def applicable_settings(options: FitOptions) -> dict[str, Any]:
     if options.data.validation:
         settings["data"]["validation"] = options.data.validation.model_dump(mode="json", exclude_defaults=True)
     for section, key in (("data", "path"), ("model", "l1"), ("model", "l2"), ("optimizer", "learning_rate")):
-        if len(settings[section].get(key, ())) == 1:
-            (settings[section][key],) = settings[section][key]
+        if isinstance(values := settings[section].get(key), list) and len(values) == 1:
+            settings[section][key] = values[0]
     return settings

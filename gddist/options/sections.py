@@ -63,6 +63,10 @@ def _shape(value: Any) -> str:
     return "<list>" if isinstance(value, list | tuple) else "<one>"
 
 
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and value.strip()[:1].isalpha()
+
+
 # Choosing a union's member by shape makes an error describe only the member that was meant.
 _BY_SHAPE = Discriminator(_shape)
 _ONE, _LIST = Tag("<one>"), Tag("<list>")
@@ -88,19 +92,30 @@ Edges = Annotated[tuple[Number, ...], Field(min_length=1, max_length=limits.BINS
 Bins = Annotated[Annotated[Count, Field(ge=2, le=limits.BINS), _ONE] | Annotated[Edges, _LIST], _BY_SHAPE]
 Test = Annotated[tuple[Operator, Operand], AfterValidator(fitting_operand)]
 PositiveLabel = Annotated[Annotated[Operand, _ONE] | Annotated[Test, _LIST], _BY_SHAPE]
-Strengths = Annotated[Many[NonNegative], Field(min_length=1)]
-_BY_WORD = Discriminator(lambda value: "<word>" if isinstance(value, str) and value[:1].isalpha() else "<one>")
+_BY_WORD = Discriminator(lambda value: "<word>" if _is_word(value) else "<one>")
 _WORD = Tag("<word>")
+Auto = Annotated[AnyCase[Literal["auto"]], _WORD]
+_BY_FORM = Discriminator(
+    lambda value: "<terms>" if isinstance(value, dict) else "<word>" if _is_word(value) else "<one>"
+)
+_TERMS = Tag("<terms>")
+_Listed = Annotated[Many[NonNegative], Field(min_length=1), _ONE]
+_TermRidge = Annotated[Auto | Annotated[NonNegative, _ONE], _BY_WORD]
+Ridge = Annotated[Auto | _Listed | Annotated[dict[Text, _TermRidge], _TERMS], _BY_FORM]
+Lasso = Annotated[Auto | _Listed | Annotated[dict[Text, NonNegative], _TERMS], _BY_FORM]
 Rates = Annotated[
     Annotated[AnyCase[Literal["auto", "line_search"]], _WORD] | Annotated[Many[Positive], Field(min_length=1), _ONE],
     _BY_WORD,
 ]
-Lanes = Annotated[Annotated[AnyCase[Literal["auto"]], _WORD] | Annotated[Count, Field(le=limits.LANES), _ONE], _BY_WORD]
+Lanes = Annotated[Auto | Annotated[Count, Field(le=limits.LANES), _ONE], _BY_WORD]
 
 
 class Validation(Section):
     fraction: Fraction | None = setting(None, "The share of the rows to hold out")
-    group: Text | None = setting(None, "With `fraction`: a column whose groups are held out whole")
+    folds: Annotated[Count, Field(ge=2, le=limits.FOLDS)] | None = setting(
+        None, "Cross-validation: each of so many parts is held out in turn, and the model is fitted on all rows"
+    )
+    group: Text | None = setting(None, "With `fraction` or `folds`: a column whose groups are held out whole")
     where: Filter = setting((), "A filter. The rows that match are held out.")
     path: Many[Text] = setting((), "Other files, read under the same `filter`")
 
@@ -115,9 +130,17 @@ class Validation(Section):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if sum(map(bool, (self.fraction, self.where, self.path))) != 1 or (self.group and not self.fraction):
-            raise ValueError("should be a fraction, {fraction: 0.1, group: COLUMN}, {where: FILTER} or a path")
+        forms = self.fraction, self.folds, self.where, self.path
+        if sum(map(bool, forms)) != 1 or (self.group and not self.is_random):
+            raise ValueError(
+                "should be a fraction, {folds: 5}, {where: FILTER} or a path; group goes with fraction or folds"
+            )
         return self
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the rows held out are drawn by lot, and so are like the others."""
+        return bool(self.fraction or self.folds)
 
 
 class Data(Section):
@@ -148,8 +171,14 @@ class Data(Section):
         "impute", "What a missing value does: `impute`, `drop` or `error`"
     )
     validation: Validation | None = setting(
-        None, "The rows to hold out: a fraction, `{fraction: 0.1, group: COLUMN}`, `{where: FILTER}` or a path"
+        None,
+        "The rows to hold out: a fraction, `{fraction: 0.1, group: COLUMN}`, `{folds: 5}`, `{where: FILTER}` or a path",
+        "none; `{folds: 5}` with `l1: auto`",
     )
+
+    @property
+    def folds(self) -> int:
+        return (self.validation and self.validation.folds) or 0
 
 
 class Model(Section):
@@ -163,9 +192,16 @@ class Model(Section):
     standardize: bool = setting(
         True, "Whether the penalty, and the steps of `gd` and `sgd`, are on standardised columns"
     )
-    l2: Strengths = setting((0.0,), "The ridge penalty: a number, or a list to choose from on the validation rows")
-    l1: Strengths = setting(
-        (0.0,), "The lasso penalty: a number or a list. Lists for both `l1` and `l2` give every pair."
+    l2: Ridge | None = setting(
+        None,
+        "The ridge penalty: `auto` shrinks each thin term; a number; a list to choose from on the validation rows; "
+        "or `{term: number or auto}`",
+        "`auto`; 0 with `l1` or `standard_errors`",
+    )
+    l1: Lasso = setting(
+        (0.0,),
+        "The lasso penalty: a number, a list, `auto` for a path of 50 values, or `{term: number}`. "
+        "Lists for both `l1` and `l2` give every pair.",
     )
     standard_errors: Literal[False, True, "robust"] = setting(
         False, "`true` for the classical ones, or `robust` for the sandwich"
@@ -184,13 +220,13 @@ class Model(Section):
 
     @property
     def penalised(self) -> bool:
-        """Whether any candidate is."""
-        return any(self.l1 + self.l2)
+        """Whether any candidate may be, on any term."""
+        return is_set(self.l1) or is_set(self.l2)
 
-    @property
-    def penalties(self) -> list[tuple[float, float]]:
-        """Each (l1, l2) to try."""
-        return list(itertools.product(dict.fromkeys(self.l1), dict.fromkeys(self.l2)))
+
+def is_set(penalty: Ridge | Lasso | None) -> bool:
+    """Whether `l1` or `l2` is anything but 0."""
+    return any(penalty.values() if isinstance(penalty, dict) else penalty or ())
 
 
 class Optimizer(Section):

@@ -55,6 +55,11 @@ def latest_lease(folder: RunFolder) -> Lease | None:
     return Lease(number, RunRequest(request["id"], request["job"], request["digest"]), saved["driver"])
 
 
+def first_format(folder: RunFolder) -> int:
+    """The format that the run was begun in."""
+    return int(folder.read_json(_lease_name(1), _LEASE_SHAPE)["format"])
+
+
 def request_cancel(folder: RunFolder, request: RunRequest) -> None:
     """Writes the marker that cancels a run. It names the request, so it doesn't stop a later resume."""
     folder.write(f"{STATE}/cancel-{request.id}", b"")

@@ -49,13 +49,15 @@ class Recorder(Monitor):
         # Later checkpoints are spaced by what the last one took. The first has only the model's size to go by.
         likely = _SECONDS_PER_COEFFICIENT * solver.problem.coordinates.size * len(solver.costs)
         self._due = self._began + max(min(_FIRST_CHECKPOINT, environment.checkpoint_seconds()), likely / _MOST_SHARE)
-        self._journal.update(describe_data(solver.problem))
+        self._journal.update(describe_data(solver))
         inputs = inputs_json(plan.sources.versions, plan.sources.training.partition_types)
         self._journal.insist({store.JOB: self._resolved_job(plan, solver).encode(), store.INPUTS: inputs})
 
     def _resolved_job(self, plan: DataPlan, solver: Solver) -> str:
         settings = applicable_settings(self._job)
         settings["data"]["features"] = plan.features
+        if self._job.model.l2 == "auto" or isinstance(self._job.model.l2, dict):
+            settings["model"]["l2"] = solver.costs[0].l2
         if "positive" in settings["data"] and self._job.data.positive is None:
             settings["data"]["positive"] = solver.problem.data.dataset.encoding.label_values()[1].as_py()
         return yaml_text.dump(settings)

@@ -18,7 +18,7 @@ from gddist.optim import RAISABLE
 from gddist.options.rules import applicable_settings
 from gddist.progress import Progress
 from gddist.runs import index, status, store
-from gddist.runs.attempt import Attempt, Lease, RunRequest, latest_lease
+from gddist.runs.attempt import Attempt, Lease, RunRequest, first_format, latest_lease
 from gddist.runs.inputs import changed_inputs
 from gddist.runs.journal import Journal
 from gddist.runs.store import RunFolder
@@ -53,7 +53,7 @@ class Starter:
                     raise InvalidInput(f"--run-id {run_id}: {folder.url} holds other files. Choose another id.")
                 if self._start(folder, 1, _with_earlier_run_found(job), digest):
                     return folder
-            elif lease.request.digest != digest:
+            elif lease.request.digest != digest and not _is_retry_from_format_1(folder, lease, job):
                 raise InvalidInput(
                     f"--run-id {run_id} belongs to a different job, in {folder.url}/{store.JOB}. Choose another id."
                 )
@@ -179,6 +179,12 @@ def _digest(job: Job) -> str:
     """A retry may go to another cluster."""
     settings = {key: value for key, value in applicable_settings(job).items() if key not in ("cluster", "output")}
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+
+
+def _is_retry_from_format_1(folder: RunFolder, lease: Lease, job: Job) -> bool:
+    """Whether the same job file began the run under format 1, where `l2` was 0 by default."""
+    as_it_was = job.model_copy(update={"model": job.model.model_copy(update={"l2": (0.0,)})})
+    return job.model.l2 == "auto" and lease.request.digest == _digest(as_it_was) and first_format(folder) == 1
 
 
 def _with_earlier_run_found(job: Job) -> Job:

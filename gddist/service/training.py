@@ -3,12 +3,12 @@
 import functools
 import importlib.metadata
 import platform
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from gddist.execution.connect import Connection
 from gddist.execution.executor import Layout
 from gddist.fit.fit import Resumption, fit
-from gddist.fit.solver import Solver
 from gddist.job.schema import Job
 from gddist.job.sources import open_sources
 from gddist.model.coefficient_table import coefficients_csv
@@ -51,12 +51,13 @@ def train(
 
 
 def _resumption(checkpoint: Checkpoint, journal: Journal) -> Resumption:
-    def restore(solver: Solver) -> None:
+    @contextmanager
+    def restoring() -> Iterator[None]:
         with checkpoint.parsing():
-            solver.restore(checkpoint.state())
+            yield
         journal.event(f"Resuming from iteration {checkpoint.header['progress']['iterations']:,}.")
 
-    return Resumption(checkpoint.header["seconds"], restore)
+    return Resumption(checkpoint.header["seconds"], checkpoint.state(), restoring)
 
 
 @functools.cache

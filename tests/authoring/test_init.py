@@ -83,21 +83,41 @@ def test_ids_are_commented_out_and_codes_pointed_out(init):
         "order_no": rng.integers(0, 10**9, ROWS),
         "ticket": np.cumsum(rng.integers(1, 99, ROWS)),
         "digest": rng.integers(0, 2**63, ROWS),
-        "userId": rng.integers(0, 300, ROWS),
         "email": [f"{n}@example.com" for n in range(ROWS)],
     }
     amounts = {name: rng.integers(0, 10**8, ROWS) for name in ("paid", "VALID", "number_of_views")}
     plain = amounts | {"flag": rng.integers(0, 2, ROWS), "colour": rng.choice(["red", "blue"], ROWS)}
-    codes = {"region": rng.integers(1, 9, ROWS), "zip": rng.integers(10_000, 10_050, ROWS)}
+    codes = {"grade": rng.integers(1, 9, ROWS), "zip": rng.integers(10_000, 10_050, ROWS)}
     text = init(columns(**ids, **plain, **codes))
     assert load_job("job.yaml").data.features == ("x", *plain, *codes)
     assert all("# - " in line_of(name, text) and "an id" in line_of(name, text) for name in ids)
     assert [name for name in (*plain, *codes) if "codes" in line_of(name, text)] == list(codes)
 
-    Path("job.yaml").write_text(text.replace("# categorical", "categorical").replace("# l2", "l2"))
-    run = gddist.submit("job.yaml")
-    assert {"region=3", "zip=10007", "paid"} < set(run.model.coefficients)
-    assert len(run.summary["candidates"]) == 3
+    assert {"zip=10007", "grade", "paid"} < set(gddist.submit("job.yaml").model.coefficients)
+
+
+def test_ids_that_repeat_are_categories_and_text_dates_are_left_out(init):
+    rng = draws()
+    ids = {name: rng.integers(0, 224, ROWS) for name in ("PULocationID", "flight", "FlightNum", "userId", "store_no")}
+    amounts = {name: rng.integers(0, 224, ROWS) for name in ("n_user", "flight_count", "distance", "num_of_store")}
+    days = np.datetime64("2020-01-01") + rng.integers(0, 90, ROWS)
+    formats = {"iso": "%Y-%m-%d", "us": "%m/%d/%Y", "stamp": "%Y-%m-%dT%H:%M:%SZ", "spelt": "%d-%b-%Y"}
+    dates = {name: [day.strftime(form) for day in days.tolist()] for name, form in formats.items()}
+    text = init(columns(**ids, **amounts, **dates))
+    data = load_job("job.yaml").data
+    assert (data.features, data.categorical, data.hash) == (("x", *ids, *amounts), tuple(ids), {})
+    assert all("dates stored as text" in line_of(name, text) for name in dates)
+
+
+def test_levels_are_counted_in_all_rows_and_hashed_only_above_the_limit(init, monkeypatch):
+    monkeypatch.setattr("gddist.core.limits.LEVELS", 4000)
+    monkeypatch.setattr("gddist.authoring.suggestion._FEATURE_ROWS", 300)
+    rng, rows = draws(), 20_000
+    ids = {"user_id": rng.integers(0, 3000, rows), "item_id": rng.integers(0, 6000, rows), "row_id": np.arange(rows)}
+    init(ids | {"y": rng.normal(size=rows)})
+    data = load_job("job.yaml").data
+    assert (data.features, data.categorical, list(data.hash)) == (("user_id", "item_id"), ("user_id",), ["item_id"])
+    assert gddist.submit("job.yaml").summary["verdict"] == "converged"
 
 
 def test_columns_that_would_fail_the_run_are_left_out(init):

@@ -26,7 +26,7 @@ def load(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         "---\n" + CLEAN.replace("logistic", "Logistic  # comment") + "stop:\ncluster: {workers: null}\n",
         CLEAN.replace("rows", "[./rows/]"),
-        CLEAN + "  l2: '0'\n  power: 1.5\n  intercept: yes\n  standard_errors: no\n",
+        CLEAN + "  l1: '0'\n  l2: Auto\n  power: 1.5\n  intercept: yes\n  standard_errors: no\n",
         '{"data": {"path": "rows", "target": "y"}, "model": {"loss": "logistic"}}',
     ],
 )

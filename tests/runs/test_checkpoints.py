@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import zipfile
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -15,9 +16,10 @@ from gddist.core import limits
 from gddist.engine import loading
 from gddist.engine.training_data import TrainingData
 from gddist.execution.connect import connect
+from gddist.fit.fit import Resumption, new_solver, resumed_solver
+from gddist.fit.monitor import Monitor
 from gddist.fit.problem import Problem
 from gddist.fit.result import conclude
-from gddist.fit.solver import Solver
 from gddist.job.load import load_job
 from gddist.job.sources import open_sources
 from gddist.optim.loop import Observer
@@ -33,6 +35,9 @@ DESCENTS = {
     "smoothing": ("quantile", {}),
     "partial Hessian": ("multinomial", {"l2": 1e-3}),
     "partial, with spikes": ("logistic", {"l2": 1e-3}),
+    "shrunk": ("poisson", {}),
+    "shrunk, with folds": ("logistic", {"validation": {"folds": 3}}),
+    "a path with folds": ("logistic", {"l1": "auto"}),
     "sentinel": ("multinomial", {}),
     "wild target": ("huber", {}),
     "lbfgs": ("gamma", {"method": "lbfgs"}),
@@ -66,7 +71,7 @@ def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypat
     loss, settings = DESCENTS[name]
     if "partial" in name:
         monkeypatch.setattr(limits, "DENSE_HESSIAN", 4 if "spikes" in name else 20)
-    frame = with_categories(table(loss, rows=5000), zone=300 if "partial" in name else 4)
+    frame = with_categories(table(loss, rows=5000), zone=300 if "partial" in name or "shrunk" in name else 4)
     if name == "sentinel":
         frame.loc[0, "x1"] = frame.loc[1, "x2"] = frame.loc[2, "x3"] = 1e20
     if name == "wild target":
@@ -78,16 +83,18 @@ def test_rebuilding_after_every_round_changes_no_bit(folder, tmp_path, monkeypat
         for notes in (Notes(pausing=False), Notes(pausing=True)):
             saved, rebuilds = None, 0
             while True:
-                notes.solver = solver = Solver(Problem(TrainingData(executor, loaded), checked), 0.0)
-                if saved:
-                    solver.restore(Checkpoint(saved, "").state())
+                problem = Problem(TrainingData(executor, loaded), checked)
+                resumption = saved and Resumption(0.0, Checkpoint(saved, "").state(), nullcontext)
+                solver = resumed_solver(problem, 0.0, resumption) if saved else new_solver(problem, 0.0, Monitor())
+                notes.solver = solver
                 try:
                     solver.run(notes)
                     break
                 except Pause:
                     saved, rebuilds = packed(HEADER, solver.state()), rebuilds + 1
             ends.append((notes.rows, repr(conclude(solver).summary)))
-    assert list(solver.state()) == ["passes", "hessian_cache", "reference_optima", "candidates", "memory_plan", "paths"]
+    keys = ["passes", "hessian_cache", "reference_optima", "candidates", "estimates", "memory_plan", "paths"]
+    assert list(solver.state()) == keys + ["folds"] * ("folds" in name)
     assert rebuilds > 2
     assert ends[0] == ends[1]
 
@@ -108,7 +115,7 @@ def interrupted(settings, after, **options):
     return gddist.Run(caught.value.folder)
 
 
-@pytest.mark.parametrize("name", ["l1 path", "gd sweep", "sgd sweep"])
+@pytest.mark.parametrize("name", ["l1 path", "a path with folds", "gd sweep", "sgd sweep"])
 @pytest.mark.parametrize("in_memory", [True, False])
 def test_ctrl_c_twice_and_resume_give_the_same_run(folder, tmp_path, name, in_memory):
     loss, settings = DESCENTS[name]

@@ -20,6 +20,7 @@ class SparseVector(Vector, SparseTerm):
     typical_entries: int
 
     kind = "sparse_vector"
+    keeps_its_scale = True  # standardising would let the rarest entries go all but unpenalised
 
     @property
     def entries_per_row(self) -> int:

@@ -37,6 +37,7 @@ class Term(ABC):
     kind: ClassVar[str]  # its name in model.json
     is_dense: ClassVar[bool] = False
     is_indicators: ClassVar[bool] = False  # each row has a 1 in exactly one of its slots
+    keeps_its_scale: ClassVar[bool] = False  # a penalty by term is on its values as they are, not standardised
     part_noun: ClassVar[str | None] = None  # what one of its coefficients stands for, if it can have several
 
     @property
