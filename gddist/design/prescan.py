@@ -26,7 +26,7 @@ from gddist.options.sections import FitOptions
 from gddist.options.values import Filter
 from gddist.sources.batch import Batch
 from gddist.sources.numbers import Vectors, doubles
-from gddist.sources.scan import ShardBatches, all_batches, batches_in_turn, scan
+from gddist.sources.scan import ShardBatches, all_batches, batches_in_turn, scan, scan_shards
 from gddist.sources.selection import Selection
 from gddist.sources.source import Reader, Shard, Source
 
@@ -35,7 +35,9 @@ Result = TypeVar("Result")
 _PEEK_ROWS = 4096
 _VECTOR_PEEK_ROWS = 256
 _SUSPECT_FRACTION, _IDENTIFIER_FRACTION, _IDENTIFIER_ROWS = 0.5, 0.9, 10
+_COUNTED_FIRST = 5  # one shard in this many
 _GUESSED_BYTES = 32
+_NO_ROWS = Distinct(np.empty(0, np.uint64), 0)
 
 
 def _peek(
@@ -75,12 +77,23 @@ def _has_values(batches: Iterator[Batch], name: str) -> bool:
 
 
 def identifiers(executor: Executor, source: Source, options: FitOptions, names: list[str]) -> list[str]:
-    """The text columns that are nearly all distinct. A first look clears most; the rest are counted in full."""
+    """The text columns that are nearly all distinct.
+
+    A first look clears most. Of the rest, some of the shards clear any that has more repeats in them than an identifier
+    can have in the whole source. The others are counted in full.
+    """
+    where = options.data.filter
     if names:
-        first_rows = Selection(names, options.data.filter, _GUESSED_BYTES, batch_rows=_PEEK_ROWS)
-        names = _peek(executor, source, first_rows, _suspects, names)
-    totals = distinct_counts(executor, source, names, options.data.filter)
-    return [name for name, total in totals.items() if is_identifier(total)]
+        names = _peek(executor, source, Selection(names, where, _GUESSED_BYTES, _PEEK_ROWS), _suspects, names)
+    if not names:
+        return []
+    others = list(source.shards(_GUESSED_BYTES * len(names), threads=1))  # the same for any workers
+    some = _distinct_in(executor, source, names, where, others[::_COUNTED_FIRST])
+    del others[::_COUNTED_FIRST]
+    most_repeats = (1 - _IDENTIFIER_FRACTION) * source.rows
+    names = [name for name, seen in some.items() if seen.rows - seen.count <= most_repeats]
+    rest = _distinct_in(executor, source, names, where, others)
+    return [name for name in names if is_identifier(some[name] + rest[name])]
 
 
 def is_identifier(total: Distinct) -> bool:
@@ -89,12 +102,18 @@ def is_identifier(total: Distinct) -> bool:
 
 def distinct_counts(executor: Executor, source: Source, names: list[str], where: Filter = ()) -> dict[str, Distinct]:
     """Reads all the rows of those columns."""
+    shards = source.shards(_GUESSED_BYTES * len(names), sum(executor.threads)) if names else []
+    return _distinct_in(executor, source, names, where, shards)
+
+
+def _distinct_in(
+    executor: Executor, source: Source, names: list[str], where: Filter, shards: Sequence[Shard]
+) -> dict[str, Distinct]:
     if not names:
         return {}
-    parts = scan(executor, source, Selection(names, where, _GUESSED_BYTES * len(names)), _distinct, names)
-    return {
-        name: functools.reduce(operator.add, own) for name, own in zip(names, zip(*parts, strict=True), strict=True)
-    }
+    reader = source.reader(Selection(names, where, _GUESSED_BYTES * len(names)))
+    parts = scan_shards(executor, reader, shards, _distinct, names)
+    return {name: sum((part[n] for part in parts), _NO_ROWS) for n, name in enumerate(names)}
 
 
 def _suspects(batches: Iterator[Batch], names: list[str]) -> list[str]:
@@ -105,7 +124,7 @@ def _suspects(batches: Iterator[Batch], names: list[str]) -> list[str]:
 
 
 def _distinct(shards: ShardBatches, names: list[str]) -> list[Distinct]:
-    totals = [Distinct(np.empty(0, np.uint64), 0)] * len(names)
+    totals = [_NO_ROWS] * len(names)
     for batch in all_batches(shards):
         totals = [total + Distinct.of(levels_of(batch, name)) for total, name in zip(totals, names, strict=True)]
     return totals

@@ -29,16 +29,23 @@ def shard_rows(shard: Shard) -> int:
     return shard.rows
 
 
-def shards_by_worker(executor: Executor, source: Source, row_bytes: int) -> list[list[Shard]]:
-    return split_by_threads(source.shards(row_bytes, sum(executor.threads)), shard_rows, executor.threads)
+def shards_by_worker(executor: Executor, shards: Sequence[Shard]) -> list[list[Shard]]:
+    return split_by_threads(shards, shard_rows, executor.threads)
 
 
 def scan(
     executor: Executor, source: Source, selection: Selection, work: Callable[..., Result], *args: Any
 ) -> list[Result]:
     """Runs `work(its shards and their batches, *args)` on each thread."""
-    shards = shards_by_worker(executor, source, selection.row_bytes)
-    results = executor.assign(_scan, shards, source.reader(selection), work, args)
+    shards = source.shards(selection.row_bytes, sum(executor.threads))
+    return scan_shards(executor, source.reader(selection), shards, work, *args)
+
+
+def scan_shards(
+    executor: Executor, reader: Reader, shards: Sequence[Shard], work: Callable[..., Result], *args: Any
+) -> list[Result]:
+    """As `scan`, but for those shards alone."""
+    results = executor.assign(_scan, shards_by_worker(executor, shards), reader, work, args)
     return [result for worker in results for result in worker]
 
 

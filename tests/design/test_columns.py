@@ -80,6 +80,16 @@ def test_text_that_only_starts_out_distinct_is_a_category(fit):
     assert len(fit(frame, l2=0.1).model.coefficients) == 5001
 
 
+@pytest.mark.parametrize("repeats", [0.08, 0.12, 0.17])
+@pytest.mark.parametrize("first", [5000, 50_000])
+def test_an_identifier_is_judged_on_all_its_rows_wherever_its_repeats_are(fit, repeats, first):
+    ids = np.arange(64_000)
+    ids[first : first + int(repeats * len(ids))] = -1
+    frame = table(rows=len(ids), columns=1).assign(customer=ids.astype(str))
+    run = fit([frame[n : n + 16_000] for n in range(0, len(ids), 16_000)], l2=0.1)
+    assert ("customer" in notices(run, "passed_over")) == (repeats < 0.1)
+
+
 def test_unpenalised_models_hold_the_most_frequent_level_at_zero(fit):
     frame = pd.DataFrame({"size": np.where(SMALL < 70, "m", np.where(SMALL < 90, "l", None)), "y": Y})
     means = frame.groupby("size", dropna=False).y.mean()

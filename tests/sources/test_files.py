@@ -86,7 +86,7 @@ def test_shards_are_balanced_and_cover_each_row_once(tmp_path, sizes):
     with connect(Cluster()) as executor:
         source = open_parquet(executor, [str(tmp_path)], "data.path")
     executor.threads = [1] * 4
-    by_worker = shards_by_worker(executor, source, 100)
+    by_worker = shards_by_worker(executor, source.shards(100, sum(executor.threads)))
     assert [sum(shard.rows for shard in own) for own in by_worker] == pytest.approx([100_000] * 4, rel=0.15)
     rows = [np.arange(p.start, p.stop) + p.row_id for own in by_worker for shard in own for p in shard.pieces]
     assert np.array_equal(np.concatenate(rows), np.arange(400_000))
