@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gddist.core.arrays import Floats, Ints, Keys, ragged_take
 from gddist.sources.kernels.columns import hash_texts
+from gddist.sources.kernels.key_table import EMPTY, find_keys, insert_keys
 from gddist.sources.text import TEXT, as_text
 from gddist.sources.types import comparable, plain
 
@@ -47,6 +48,17 @@ def keys_of(labels: Sequence[pa.Array]) -> Keys:
             hashes[np.asarray(texts.is_null())] = _NULL_KEY
         keys = mixed(keys ^ hashes)
     return keys
+
+
+def _key_table(keys: Keys) -> tuple[Ints, Ints]:
+    table, firsts = np.full(1 << (2 * len(keys)).bit_length(), EMPTY, np.int32), np.empty(len(keys), np.int64)
+    insert_keys(table, keys, firsts)
+    return table, firsts
+
+
+def first_places(keys: Keys) -> Ints:
+    """For each key, the position at which it first comes."""
+    return _key_table(keys)[1]
 
 
 @dataclass(frozen=True)
@@ -122,7 +134,8 @@ class LevelEntries:
 
 def natural_sort_keys(texts: pa.Array) -> list[pa.Array]:
     """Keys that sort texts by value if they all spell numbers, else by code point."""
-    if pc.all(pc.match_substring_regex(texts, _NUMBER)).as_py():
+    # The first few settle it for most text.
+    if all(pc.all(pc.match_substring_regex(some, _NUMBER), min_count=0).as_py() for some in (texts[:100], texts)):
         return [texts.cast(pa.float64()), texts]
     return [texts]
 
@@ -137,19 +150,14 @@ class Vocabulary:
 
     def __init__(self, labels: Sequence[pa.Array]) -> None:
         self.labels = tuple(labels)
-        keys = keys_of(labels)
-        self._order = np.argsort(keys)
-        self._sorted_keys = keys[self._order]
+        self._keys = keys_of(labels)
+        self._table, _ = _key_table(self._keys)
 
     def __len__(self) -> int:
-        return len(self._order)
+        return len(self._keys)
 
     def find(self, labels: Sequence[pa.Array]) -> Ints:
         """Each label's position, or -1."""
         keys = keys_of(labels)
-        found = np.full(len(keys), -1)
-        if len(self):
-            order = np.argsort(keys)  # a sorted search stays in cache
-            places = np.searchsorted(self._sorted_keys, keys[order]).clip(max=len(self) - 1)
-            found[order] = np.where(self._sorted_keys[places] == keys[order], self._order[places], -1)
+        find_keys(self._table, self._keys, keys, found := np.empty(len(keys), np.int64))
         return found

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gddist.core.arrays import TILE_ROWS, Floats, Ints, Keys, Mask, Reals
 from gddist.core.simd import PARTIAL_SUMS
-from gddist.design.levels import Levels, keys_of
+from gddist.design.levels import Levels, first_places, keys_of
 from gddist.sources.kernels.columns import add_level_stats, add_moments
 from gddist.sources.tiles import Columns, Tiles
 
@@ -85,9 +85,11 @@ class LevelStats:
         def joined(name: str) -> Floats:
             return np.concatenate([getattr(part, name) for part in parts])
 
-        keys, codes = np.unique(np.concatenate([part.keys for part in parts]), return_inverse=True)
-        example = np.empty(len(keys), np.intp)
-        example[codes] = np.arange(len(codes))
+        keys = np.concatenate([part.keys for part in parts])
+        firsts = first_places(keys)
+        is_first = firsts == np.arange(len(keys))
+        example, codes = np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[firsts]
+        keys = keys[example]
         labels = tuple(pa.concat_arrays(texts).take(example) for texts in zip(*(p.labels for p in parts), strict=True))
         rows, weight = (np.bincount(codes, joined(name)).astype(np.float64) for name in ("rows", "weight"))
         return cls(keys, labels, rows, weight, *_extremes(codes, len(keys), joined("least"), joined("greatest")))
@@ -159,18 +161,23 @@ class Distinct:
     rows: int
 
     def __add__(self, other: "Distinct") -> "Distinct":
-        return Distinct(np.union1d(self.smallest, other.smallest)[:_KEPT_KEYS], self.rows + other.rows)
+        return Distinct(_smallest(np.concatenate([self.smallest, other.smallest])), self.rows + other.rows)
 
     @classmethod
     def of(cls, levels: Levels) -> "Distinct":
         (texts,) = levels.labels
         rows = np.bincount(levels.codes, minlength=len(texts)) * np.asarray(texts.is_valid())
-        return cls(np.unique(np.sort(keys_of(levels.labels)[rows > 0])[:_KEPT_KEYS]), int(rows.sum()))
+        return cls(_smallest(keys_of(levels.labels)[rows > 0]), int(rows.sum()))
 
     @property
     def count(self) -> float:
         few = len(self.smallest) < _KEPT_KEYS
         return len(self.smallest) if few else (_KEPT_KEYS - 1) * 2.0**64 / float(self.smallest[-1])
+
+
+def _smallest(keys: Keys) -> Keys:
+    keys = np.sort(keys)  # np.unique hashes, which takes ten times as long
+    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])[:_KEPT_KEYS]
 
 
 class Merging(Generic[T]):

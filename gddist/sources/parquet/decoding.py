@@ -20,7 +20,7 @@ _REMOTE_BUFFER = _SMALL_CHUNK_BYTES = 1 << 20
 _WHOLE_GROUP_BYTES = 128 << 20
 _STREAM_BYTES = 3 << 20  # a streamed column's dictionary and pages
 _VALUES_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 18, 256
-_DICTIONARY_BYTES_PER_ROW = 4
+_DICTIONARY_BYTES_PER_ROW = 6
 _WRITERS_OF_DISTINCT_ENTRIES = ("parquet-cpp", "parquet-mr", "parquet-rs", "Polars")
 
 
