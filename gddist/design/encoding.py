@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -17,10 +16,12 @@ from gddist.core.notices import Counts
 from gddist.design.block import NO_VALUES, Block
 from gddist.design.design import Design
 from gddist.design.levels import Levels, Vocabulary
+from gddist.design.names import made_unique
 from gddist.design.raw_block import RawBlock
 from gddist.design.terms.term import Term
 from gddist.sources.kernels.columns import fill_gaps
 from gddist.sources.numbers import Ragged
+from gddist.sources.text import TEXT
 
 LabelType = Literal["text", "integer", "float", "boolean"]
 _LABEL_TYPES = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
@@ -76,18 +77,20 @@ class Encoding:
         return self.labels.labels[0].cast(_LABEL_TYPES[self.label_type]) if self.labels else pa.nulls(0)
 
     @cached_property
-    def names(self) -> dict[str, int]:
-        """Each coefficient's name and slot, in the job's order."""
-        names: dict[str, int] = {}
-        for term, span in self.spans.items():
-            for slot, name in enumerate(self.term_names(term), span.start):
-                while name in names:  # a column may really be called colour=red
-                    name += "'"
-                names[name] = slot
-        return names
+    def names(self) -> pa.Array:
+        """Each coefficient's name, in the job's order. The intercept has none."""
+        return made_unique(pa.concat_arrays([pa.array([], TEXT), *map(self._names_in, self.spans)]))
 
-    def term_names(self, term: Term, places: Ints | None = None) -> Iterator[str]:
-        """Names all the term's coefficients, or those at `places`."""
+    @property
+    def named_slots(self) -> Ints:
+        """The slot for each of `names`."""
+        return np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in self.spans.values())])
+
+    def term_names(self, term: Term, places: Ints) -> list[str]:
+        """Names the term's coefficients at `places`."""
+        return list(self._names_in(term, places).to_pylist())
+
+    def _names_in(self, term: Term, places: Ints | None = None) -> pa.Array:
         vocabulary = self.vocabularies.get(term)
         return term.coefficient_names(() if vocabulary is None else vocabulary.labels, places)
 
@@ -112,7 +115,8 @@ class Encoding:
             single_slots=single_slots,
             doubles=doubles,
             double_slots=double_slots,
-            codes=np.stack(codes, axis=1) if codes else np.empty((raw.rows, 0), np.uint32),
+            # np.stack(codes, axis=1) takes three times as long.
+            codes=np.stack(codes).T.copy() if codes else np.empty((raw.rows, 0), np.uint32),
             sparse_starts=starts,
             sparse_slots=slots,
             sparse_values=values,

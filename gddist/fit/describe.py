@@ -11,12 +11,11 @@ from gddist.engine.loading import Dataset
 from gddist.fit.advice import Advice
 from gddist.fit.candidates import Candidate
 from gddist.fit.diagnosis import Diagnosis
+from gddist.fit.influence import influential
 from gddist.fit.solver import Solver
-from gddist.fit.summary import CandidateSummary, FitSummary, Influence
+from gddist.fit.summary import CandidateSummary, FitSummary
 from gddist.model.fitted import FittedModel
 from gddist.model.metrics import Scores
-
-_INFLUENTIAL = 20
 
 
 def describe_data(solver: Solver) -> FitSummary:
@@ -82,7 +81,7 @@ def describe_model(dataset: Dataset, model: FittedModel, training: Scores, valid
     summary: FitSummary = {
         "metrics": {**training.metrics(dataset.exposure)},
         "validation_metrics": None,
-        "influential": _influential(dataset, model),
+        "influential": influential(model, dataset.statistics.mean_squares),
     }
     if validation:
         exposure = dataset.exposure if dataset.folds else dataset.validation_exposure
@@ -105,21 +104,3 @@ def _describe_candidate(candidate: Candidate) -> CandidateSummary:
         "checks": list(descent.checks) or None,
         "nonzero": candidate.nonzero,
     }
-
-
-def _influential(dataset: Dataset, model: FittedModel) -> list[Influence]:
-    """The coefficients that move the predictor most, by the root mean square of their term."""
-    encoding = dataset.encoding
-    names, slots, labels = list(encoding.names), list(encoding.names.values()), encoding.class_names()
-    values = model.raw[slots]
-    effects = values * np.sqrt(dataset.statistics.mean_squares[slots])[:, None]
-    top = np.unravel_index(np.argsort(-np.abs(effects), axis=None)[:_INFLUENTIAL], effects.shape)
-    return [
-        {
-            "name": names[row] + (f" → {labels[c]}" if len(labels) > 1 else ""),
-            "value": float(values[row, c]),
-            "effect": float(effects[row, c]),
-        }
-        for row, c in zip(*top, strict=True)
-        if effects[row, c]
-    ]

@@ -19,6 +19,7 @@ from gddist.sources.types import LogicalType
 
 
 def encoding_to_json(encoding: Encoding) -> dict[str, Any]:
+    """For `json_with_columns`: the levels are left as Arrow arrays."""
     design = encoding.design
     return {
         "terms": [_term_to_json(term, encoding.vocabularies.get(term)) for term in design.terms],
@@ -40,7 +41,7 @@ def encoding_to_json(encoding: Encoding) -> dict[str, Any]:
 def _term_to_json(term: Term, vocabulary: Vocabulary | None) -> dict[str, Any]:
     saved = {"kind": term.kind, **term.to_json()}
     if vocabulary is not None:
-        saved["levels"] = [texts.to_pylist() for texts in vocabulary.labels]
+        saved["levels"] = list(vocabulary.labels)
     return saved
 
 

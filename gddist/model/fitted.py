@@ -1,5 +1,6 @@
 """A trained model: model.json, and prediction from it."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,8 +20,10 @@ from gddist.design.encoding import Encoding
 from gddist.design.raw_block import DecodedBatch
 from gddist.model.encoding_json import encoding_from_json, encoding_to_json
 from gddist.model.format_1 import upgraded_encoding
+from gddist.model.json_columns import NamedRows, json_with_columns
 from gddist.model.linear import Linear
 from gddist.sources.batch import Batch, batch_rows
+from gddist.sources.text import TEXT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,24 +65,32 @@ class FittedModel:
         return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
 
     def _by_name(self, table: Floats) -> dict[str, Any]:
-        names = self.encoding.names
-        return dict(zip(names, self._values(table[list(names.values())]), strict=True))
+        encoding = self.encoding
+        return dict(zip(encoding.names.to_pylist(), self._values(table[encoding.named_slots]), strict=True))
+
+    def _named_rows(self, table: Floats) -> NamedRows:
+        return NamedRows(self.encoding.names, table[self.encoding.named_slots], self.encoding.class_names())
 
     @property
     def linear(self) -> Linear:
         return Linear(self.encoding.design.family, np.zeros(self.encoding.design.dense_slots), self.raw)
 
     def to_json(self) -> dict[str, Any]:
+        return dict(json.loads(self.json_bytes()))
+
+    def json_bytes(self) -> bytes:
+        """The content of model.json."""
         saved = {"format": FORMAT, "loss": self.encoding.design.family.name, "intercept": self.intercept}
-        saved |= {"coefficients": self.coefficients}
+        saved |= {"coefficients": self._named_rows(self.raw)}
         if self.errors:
             saved |= {
-                "standard_errors": self.standard_errors,
+                "standard_errors": self._named_rows(self.errors.values),
                 "intercept_standard_error": self._values(self.errors.values[[INTERCEPT]])[0],
                 "standard_error_kind": self.errors.kind,
                 "dispersion": self.errors.dispersion,
             }
-        return saved | {"constant_predictor": self.constant.tolist(), "encoding": encoding_to_json(self.encoding)}
+        saved |= {"constant_predictor": self.constant.tolist(), "encoding": encoding_to_json(self.encoding)}
+        return json_with_columns(saved)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "FittedModel":
@@ -88,12 +99,14 @@ class FittedModel:
         labels = encoding.class_names()
 
         def table(intercept: Any, by_name: dict[str, Any]) -> Floats:
-            rows, filled = (
-                [intercept, *(by_name[name] for name in encoding.names)],
-                np.zeros((encoding.slots, len(labels))),
-            )
+            in_order = pa.array(list(by_name), TEXT).equals(encoding.names)  # unless a tool has sorted the keys
+            rows = [
+                intercept,
+                *(by_name.values() if in_order else map(by_name.__getitem__, encoding.names.to_pylist())),
+            ]
+            filled = np.zeros((encoding.slots, len(labels)))
             rows = [[row[label] for label in labels] for row in rows] if len(labels) > 1 else rows
-            filled[[INTERCEPT, *encoding.names.values()]] = np.array(rows, np.float64).reshape(len(rows), -1)
+            filled[np.r_[INTERCEPT, encoding.named_slots]] = np.array(rows, np.float64).reshape(len(rows), -1)
             return filled
 
         errors = None

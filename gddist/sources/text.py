@@ -1,5 +1,6 @@
-"""A value's text, by which its level is known."""
+"""Arrays of text, such as the text by which a value's level is known."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,3 +23,15 @@ def as_text(values: pa.Array) -> pa.Array:
         texts = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(TEXT), values.cast(TEXT))
         return pc.if_else(pc.is_nan(values), None, texts)
     return values.cast(TEXT)
+
+
+def joined(*parts: pa.Array | str) -> pa.Array:
+    """Each row's parts, end to end. A plain string is the same for every row."""
+    return pc.binary_join_element_wise(*(pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, "")))
+
+
+def utf8_of(texts: pa.Array) -> pa.Buffer:
+    """The bytes of all the texts, end to end."""
+    _, starts, utf8 = texts.buffers()
+    first, last = np.frombuffer(starts, np.int64)[[texts.offset, texts.offset + len(texts)]]
+    return utf8[first:last]

@@ -127,4 +127,5 @@ def test_each_slot_has_its_count_of_training_rows(executor):
     expected = {"x0": 600} | {f"v[{n}]": count for n, count in enumerate(np.count_nonzero(matrix, axis=0))}
     for zone, count in frame.zone.value_counts().items():
         expected |= {f"zone={zone}": count, f"zone={zone}:x0": count}
-    assert {name: dataset.statistics.rows[slot] for name, slot in dataset.encoding.names.items()} == expected
+    encoding = dataset.encoding
+    assert dict(zip(encoding.names.to_pylist(), dataset.statistics.rows[encoding.named_slots], strict=True)) == expected

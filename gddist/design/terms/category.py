@@ -1,6 +1,6 @@
 """An indicator for each level of a factor, or for each pair of levels of two that are crossed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from gddist.design.terms.factors import Factor, Hashed, factor_from_json
 from gddist.design.terms.learned import Prescanned, SlotStatistics, TrainingSums
 from gddist.design.terms.term import Input, LevelTerm, interaction_roles
 from gddist.sources.schema import Schema
+from gddist.sources.text import joined
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,12 @@ class Category(LevelTerm):
             reference |= np.asarray(pc.is_in(texts, own.labels[0].filter(own.most_frequent())))
         return reference
 
-    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> Iterator[str]:
+    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> pa.Array:
         parts = [
             factor.level_names(texts if places is None else texts.take(places))
             for factor, texts in zip(self.factors, levels, strict=True)
         ]
-        return map(":".join, zip(*parts, strict=True))
+        return joined(parts[0], ":", parts[1]) if self._is_crossed else parts[0]
 
     def to_json(self) -> dict[str, Any]:
         return {"factors": [factor.to_json() for factor in self.factors]}

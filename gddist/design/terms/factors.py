@@ -13,6 +13,7 @@ from gddist.design.levels import Levels, bin_labels, natural_sort_keys
 from gddist.design.terms.learned import Prescanned
 from gddist.design.terms.term import SCALAR, Input
 from gddist.sources.numbers import doubles
+from gddist.sources.text import joined
 
 _ONE_VALUE = "a category is a single value. Convert it, or leave it out"
 
@@ -52,11 +53,11 @@ class Factor:
     def sort_keys(self, texts: pa.Array) -> list[pa.Array]:
         return natural_sort_keys(texts)
 
-    def level_names(self, texts: pa.Array) -> list[str]:
-        return [f"{self.column}={'<null>' if text is None else self._shown(text)}" for text in texts.to_pylist()]
+    def level_names(self, texts: pa.Array) -> pa.Array:
+        return joined(f"{self.column}=", self._shown(texts).fill_null("<null>"))
 
-    def _shown(self, text: str) -> str:
-        return text
+    def _shown(self, texts: pa.Array) -> pa.Array:
+        return texts
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": "plain", "column": self.column}
@@ -77,8 +78,8 @@ class Hashed(Factor):
     def _read(self, columns: BatchColumns) -> Levels:
         return super()._read(columns).hashed(self.buckets)
 
-    def _shown(self, text: str) -> str:
-        return f"#{text}"
+    def _shown(self, texts: pa.Array) -> pa.Array:
+        return joined("#", texts)
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": "hashed", "column": self.column, "buckets": self.buckets}

@@ -1,6 +1,6 @@
 """The interaction of a number and a factor: a slope for each level."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from gddist.design.levels import LevelEntries
 from gddist.design.terms.factors import Factor, Hashed, factor_from_json
 from gddist.design.terms.learned import Prescanned, SlotStatistics, TrainingSums
 from gddist.design.terms.term import Input, LevelTerm, interaction_roles
+from gddist.sources.text import joined
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ class NumberByCategory(LevelTerm):
             reference=levels.most_frequent() if self.number in sums.plain_numbers else False,
         )
 
-    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> Iterator[str]:
+    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> pa.Array:
         texts = levels[0] if places is None else levels[0].take(places)
-        return (f"{level}:{self.number}" for level in self.factor.level_names(texts))
+        return joined(self.factor.level_names(texts), f":{self.number}")
 
     def to_json(self) -> dict[str, Any]:
         return {"column": self.number, "fill": self.fill, "factor": self.factor.to_json()}

@@ -4,7 +4,7 @@ A new kind subclasses DenseTerm, SparseTerm or LevelTerm as a frozen dataclass, 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from gddist.design.levels import LevelEntries, Levels
 from gddist.design.terms.learned import Prescanned, SlotStatistics, TrainingSums
 from gddist.sources.numbers import Ragged
 from gddist.sources.schema import Schema
+from gddist.sources.text import TEXT
 from gddist.sources.types import Kind, precision_of
 
 NUMERIC = (Kind.NUMBER, Kind.TIME, Kind.EMPTY)
@@ -88,9 +89,9 @@ class Term(ABC):
         """The same term, with what it needed from the training rows."""
         return self
 
-    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> Iterator[str]:
-        """Names all its coefficients, or those at `places`. `levels` are a LevelTerm's, by column."""
-        return iter([self.name])
+    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> pa.Array:
+        """Names all its coefficients, or those at `places`, as TEXT. `levels` are a LevelTerm's, by column."""
+        return pa.array([self.name], TEXT)
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What dense and sparse vector terms have in common: a column of lists or Spark vectors, all of one length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from gddist.design.batch_columns import INFINITE, column_of, refuse_any
 from gddist.design.terms.term import Input, Term
 from gddist.sources.batch import Batch
 from gddist.sources.numbers import Vectors
+from gddist.sources.text import TEXT, joined
 from gddist.sources.types import VECTORS, Kind
 
 
@@ -30,8 +31,9 @@ class Vector(Term):
     def width(self) -> int:
         return self.length
 
-    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> Iterator[str]:
-        return (f"{self.column}[{index}]" for index in (range(self.length) if places is None else places))
+    def coefficient_names(self, levels: Sequence[pa.Array], places: Ints | None) -> pa.Array:
+        indices = pa.array(np.arange(self.length) if places is None else places)
+        return joined(f"{self.column}[", indices.cast(TEXT), "]")
 
     def _read(self, batch: Batch) -> tuple[Vectors, Mask]:
         """The checked vectors, and the rows that lack some or all of their values."""
