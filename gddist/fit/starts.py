@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gddist.core.arrays import Floats, Mask
 from gddist.core.errors import InvalidInput
@@ -69,17 +70,18 @@ def random_start(coordinates: Coordinates, seed: int) -> Floats:
 
 def earlier_start(data: TrainingData, coordinates: Coordinates, earlier: FittedModel) -> tuple[Floats, Notice]:
     encoding = data.dataset.encoding
-    known = {None: INTERCEPT} | earlier.encoding.names
-    pairs = [(slot, known[name]) for name, slot in ({None: INTERCEPT} | encoding.names).items() if name in known]
+    places = np.asarray(pc.index_in(encoding.names, earlier.encoding.names).fill_null(-1))
+    slots = np.r_[INTERCEPT, encoding.named_slots[places >= 0]]
+    earlier_slots = np.r_[INTERCEPT, earlier.encoding.named_slots[places[places >= 0]]]
     labels, earlier_labels = encoding.class_names(), earlier.encoding.class_names()
     classes = [(n, earlier_labels.index(label)) for n, label in enumerate(labels) if label in earlier_labels]
-    if not classes or (len(pairs) == 1 and encoding.names):
+    if not classes or (len(slots) == 1 and len(places)):
         raise InvalidInput("optimizer.init: that run shares no coefficient with this job. Choose another, or zeros.")
-    (slots, earlier_slots), (columns, earlier_columns) = zip(*pairs, strict=True), zip(*classes, strict=True)
+    columns, earlier_columns = zip(*classes, strict=True)
     raw = np.zeros((encoding.slots, encoding.classes))
     raw[np.ix_(slots, columns)] = earlier.raw[np.ix_(earlier_slots, earlier_columns)]
-    text = f"{len(pairs) - 1:,} of {len(encoding.names):,} coefficients start from the earlier run, and any others at 0"
-    return coordinates.from_raw(raw), Notice.about("warm_start", None, text, len(pairs) - 1)
+    text = f"{len(slots) - 1:,} of {len(places):,} coefficients start from the earlier run, and any others at 0"
+    return coordinates.from_raw(raw), Notice.about("warm_start", None, text, len(slots) - 1)
 
 
 def sample_fits(

@@ -46,7 +46,7 @@ def train(
         return {}
     return {
         store.COEFFICIENTS: coefficients_csv(result.model, result.notes),
-        store.MODEL: store.json_bytes(result.model.to_json()),
+        store.MODEL: result.model.json_bytes(),
     }
 
 
