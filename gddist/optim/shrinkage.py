@@ -19,7 +19,6 @@ from gddist.optim.base_hessian import BaseHessian, HeadAndDiagonal, base_hessian
 from gddist.optim.factored import Factored
 from gddist.optim.objective import Hessian
 
-_LEAST_DEGREES = 1e-3  # of freedom; a term with so few is as good as left out
 _LEAST_INDEPENDENCE = 0.02
 _LEAST_STRENGTH = 1e-9  # of a coefficient's mean curvature
 _PROBES, _MOST_INVERTED = 4, 1_000
@@ -146,7 +145,8 @@ class _OneTerm:
 
     def best(self, noise: float, independence: float) -> float:
         """The strength of greatest marginal likelihood. That may have several peaks, so all are looked at."""
-        most = max(float(self._counts @ self._curvatures) / _LEAST_DEGREES, 2 * self._least)
+        # That leaves under one degree of freedom. More would gain nothing, and make gd's stable rates tiny.
+        most = max(float(self._counts @ self._curvatures), 2 * self._least)
         low, high = math.log(self._least), math.log(most)
         for _ in range(3):
             logs = np.linspace(low, high, 65)

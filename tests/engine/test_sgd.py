@@ -63,7 +63,12 @@ def test_one_lane_in_order_is_the_textbook_loop(fit, loss, variant):
         references = [f"{c}={frame.assign(w=weight).groupby(c).w.sum().idxmax()}" for c in ("zone", "town")]
         x = x[:, ~np.isin(names, references)]
     run = fit(
-        pieces(frame.assign(w=weight), 3), loss, weight="w", learning_rate=0.01, max_passes=3, **IN_ORDER | variant
+        pieces(frame.assign(w=weight), 3),
+        loss,
+        weight="w",
+        learning_rate=0.01,
+        max_passes=3,
+        **IN_ORDER | {"l2": 0} | variant,
     )
     expected, found = plain_loop(loss, x, y, weight, 3, 0.01, **variant), run.model.predict_table(frame)
     if loss == "multinomial":

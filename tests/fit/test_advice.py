@@ -112,7 +112,7 @@ def test_a_slow_run_knows_how_many_iterations_it_needs(fit):
 
 def test_advice_on_a_model_too_wide_for_a_hessian(fit, monkeypatch):
     monkeypatch.setattr(limits, "DENSE_HESSIAN", 20)
-    frame, settings = with_categories(table(), town=40), GD | {"learning_rate": 0.1}
+    frame, settings = with_categories(table(), town=40), GD | {"learning_rate": 0.1, "l2": 0}
     summary = fit(frame, **settings).summary
     assert (summary["verdict"], mended(fit, frame, "squared", settings, summary)["verdict"]) == ("slow", "converged")
 

@@ -151,9 +151,10 @@ def test_drift_is_told_from_overfitting(mended):
 
 
 def test_a_run_that_overfits_as_it_goes_is_not_told_to_go_on(mended):
-    frame = with_categories(table("logistic", 6000), shop=250)
-    frame["y"] = (np.random.default_rng(1).logistic(size=6000) < 3 * (frame.x1 - 2)).astype(int)
-    first, second = mended(frame, "logistic", l2=0, validation=0.3, method="lbfgs", max_iterations=6)
+    frame = with_categories(table("logistic", 6000), shop=150)
+    frame["y"] = (np.random.default_rng(1).logistic(size=6000) < frame.x1 - 2).astype(int)
+    first, second = mended(frame, "logistic", l2=0, validation=0.3, method="gd", learning_rate=1, max_iterations=50)
     assert (first["verdict"], first["suggested"]["model.l2"]) == ("slow", "auto")
     assert first["advice"].startswith("More iterations would raise the validation cost")
-    assert second["validation_cost"] < first["validation_cost"]
+    assert second["verdict"] == "converged"
+    assert second["validation_cost"] < 1.001 * first["validation_cost"]

@@ -189,7 +189,7 @@ def test_a_column_that_differs_in_a_few_rows_is_not_aliased(fit):
 def test_levels_with_one_outcome_get_a_notice_and_the_run_converges(fit, loss):
     frame = with_categories(table(loss), zone=3)
     frame.loc[frame.index[frame.y == 0][:4], "zone"] = "rare"
-    run = fit(frame, loss)
+    run = fit(frame, loss, l2=0)
     rest = fit(frame[frame.zone != "rare"], loss)
     assert (run.summary["verdict"], notices(run, "one_outcome")) == ("converged", {"zone": 1})
     assert run.summary["cost"] * 600 == pytest.approx(rest.summary["cost"] * 596, rel=1e-9)

@@ -85,7 +85,7 @@ def test_text_that_one_file_stores_as_binary_is_a_feature_in_either_order(fit):
 
 def test_an_integers_bin_does_not_depend_on_the_rows_beside_it(fit):
     values = np.tile([2, 3, 2**24, 2**24 + 1], 10)
-    run = fit(pd.DataFrame({"v": values, "y": np.tile([0.0, 1, 1, 2], 10)}), bins={"v": [2.0000001, 2**24 + 1]})
+    run = fit(pd.DataFrame({"v": values, "y": np.tile([0.0, 1, 1, 2], 10)}), bins={"v": [2.0000001, 2**24 + 1]}, l2=0)
     for value, expected in zip(values, [0, 1, 1, 2], strict=False):
         assert run.model.predict(pa.table({"v": [value]})) == pytest.approx(expected, abs=1e-9)
 
