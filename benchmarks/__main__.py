@@ -5,12 +5,15 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import inner, scale, service, streaming, verdicts
+from benchmarks import categories, inner, paths, real_tables, scale, service, streaming, verdicts
 from benchmarks.processes import FITS, Bench
 
 CASES = {case: functools.partial(Bench.fit, case=case) for case in FITS}
 CASES |= {"path": Bench.path, "hashing": Bench.hashing, "predict": Bench.predict, "evaluate": Bench.evaluate}
 CASES |= {"workers": Bench.workers, "python": Bench.python, "first-run": Bench.first_run}
+CASES |= {"crossed": categories.crossed, "crossed-counts": categories.crossed_counts, "clicks": categories.clicks}
+CASES |= {"lasso": paths.lasso, "lasso-folds": paths.lasso_folds, "folds": Bench.folds}
+CASES |= {"wide-classes": paths.wide_classes, "sparse-l1": paths.sparse_l1, "real-tables": real_tables.real_tables}
 CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny}
 CASES |= {"sgd": streaming.sgd, "sgd-rows": streaming.rows_per_second, "memory": streaming.memory}
 CASES |= {"sweep": streaming.sweep, "verdicts": verdicts.verdicts}
@@ -28,8 +31,9 @@ if unknown := set(options.cases) - set(CASES):
     parser.error(f"no such case: {', '.join(unknown)}")
 
 packages = ("gddist", "distributed", "numba", "numpy", "pyarrow", "scikit-learn", "glum", "statsmodels", "scipy")
-packages += ("dask-ml", "pyspark", "vowpalwabbit")
-print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
+packages += ("dask-ml", "pyspark", "vowpalwabbit", "pyfixest", "lightgbm")
+installed = {one.name.lower(): one.version for one in reversed(list(importlib.metadata.distributions()))}
+print(f"{os.cpu_count()} cores;", ", ".join(f"{name} {installed[name]}" for name in packages if name in installed))
 print("\n| Case | What | Time | Against the first | Peak memory | |\n| --- | --- | --- | --- | --- | --- |")
 for case in options.cases or CASES:
     with tempfile.TemporaryDirectory() as work:

@@ -88,6 +88,18 @@ def _stored(kind, columns, x, rng):
     return {name: convert[kind](values) for name, values in columns.items()}
 
 
+def ensure_table(root: Path, name: str, generate) -> str:
+    """Writes the columns that `generate(rng)` gives, unless the data set's folder is already there."""
+    if not (folder := root / name).exists():
+        (draft := root / f".{name}").mkdir(parents=True, exist_ok=True)
+        table = pa.table(generate(np.random.default_rng(list(name.encode()))))
+        for number in range(FILES):
+            rows = len(table) // FILES
+            pq.write_table(table.slice(number * rows, rows), draft / f"{number:05}.parquet")
+        draft.rename(folder)
+    return str(folder)
+
+
 def ensure(root: Path, name: str) -> Path:
     """Writes the data set unless its folder is already there."""
     shape, folder, rng = SHAPES[name], root / name, np.random.default_rng(list(name.encode()))

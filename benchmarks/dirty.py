@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from judges import Judge, PenalisedJudge, WideJudge
 from samples import job, targets, write
 
 import gddist
+from benchmarks.judges import Judge, PenalisedJudge, WideJudge
 
 SMOOTH = ["squared", "logistic", "multinomial", "poisson", "gamma", "tweedie"]
 KINKED = ["huber", "absolute", "quantile"]

@@ -63,6 +63,19 @@ def adelie(job, table):
     return {"intercept": intercepts[best], "coefficients": coefficients[best], "l1": job["model"]["l1"][best]}
 
 
+def cv_grpnet(job, table):
+    import adelie
+
+    (x, means, deviations), threads = dense(table), os.cpu_count()
+    problem = adelie.matrix.dense(x, n_threads=threads), adelie.glm.binomial(table["y"].to_numpy().astype(np.float32))
+    settings = {"n_threads": threads, "progress_bar": False}
+    found = adelie.cv_grpnet(*problem, min_ratio=0.01, lmda_path_size=50, n_folds=5, seed=0, **settings)
+    strengths = found.lmdas[: found.best_idx + 1].astype(np.float32)
+    path = adelie.grpnet(*problem, lmda_path=strengths, early_exit=False, **settings)
+    coefficients = path.betas[-1].toarray()[0] / deviations
+    return {"intercept": path.intercepts[-1] - coefficients @ means, "coefficients": coefficients, "l1": strengths[-1]}
+
+
 def scikit_learn_lbfgs(job, table):
     from sklearn.linear_model import LogisticRegression
 
@@ -95,6 +108,7 @@ def skglm(job, table):
 
 
 PEERS = {"adelie": adelie, "scikit-learn lbfgs": scikit_learn_lbfgs, "liblinear": liblinear, "skglm": skglm}
+PEERS |= {"cv_grpnet": cv_grpnet}
 
 if __name__ == "__main__":
     peer, job_file, output = sys.argv[1:]

@@ -12,10 +12,11 @@ from reference import row_loss
 from scipy.special import expit
 
 from benchmarks import path_peers
-from benchmarks.datasets import FILES
+from benchmarks.datasets import ensure_table
 from benchmarks.processes import SAME_COST, race, show
 
-_OWN_ENVIRONMENTS = {"adelie": "ADELIE_PYTHON", "skglm": "SKGLM_PYTHON"}  # variables that name each one's Python
+# The variables that name each one's Python.
+_OWN_ENVIRONMENTS = {"adelie": "ADELIE_PYTHON", "cv_grpnet": "ADELIE_PYTHON", "skglm": "SKGLM_PYTHON"}
 _DIMENSIONS, _ENTRIES = 1_000_000, 30
 _TOP_TENTH = 1.2816  # of a standard normal
 
@@ -55,23 +56,11 @@ def _sparse_million(rng, rows=500_000):
     return {"x": pa.StructArray.from_arrays(fields.values(), list(fields)), "y": labels}
 
 
-def _ensure(root, name, generate):
-    """Writes the data set unless its folder is already there."""
-    if not (folder := root / name).exists():
-        (draft := root / f".{name}").mkdir(parents=True, exist_ok=True)
-        table = pa.table(generate(np.random.default_rng(list(name.encode()))))
-        for number in range(FILES):
-            rows = len(table) // FILES
-            pq.write_table(table.slice(number * rows, rows), draft / f"{number:05}.parquet")
-        draft.rename(folder)
-    return str(folder)
-
-
 def _costs(job, models):
     """Each model's cost on the training rows, at the l1 that it chose."""
     table, settings = pq.read_table(job["data"]["path"]), job["model"]
-    if validation := job["data"].get("validation"):
-        name, _, bound = validation["where"]
+    if where := job["data"].get("validation", {}).get("where"):
+        name, _, bound = where
         table = table.filter(table[name].to_numpy() <= bound)
     if "x" in table.column_names:
         x, deviations = path_peers.sparse(table)
@@ -113,21 +102,26 @@ def _against(bench, case, data, model, peers):
         for gap, one in zip(gaps, models, strict=True)
     ]
     show(case, results, [f"{notes[0]}, {summary['passes']} passes", *notes[1:]])
-    if gaps.max() > SAME_COST:
+    if gaps.max() > SAME_COST and model.get("l1") != "auto":  # each program has its own folds, and its own choice
         print(f"{case}: the costs differ by more than {SAME_COST}, which flatters those that stopped short.")
 
 
 def lasso(bench):
     # A rule on a column holds out the same rows for every program.
-    data = {"path": _ensure(bench.data, "lasso", _lasso), "validation": {"where": ["x0", ">", _TOP_TENTH]}}
+    data = {"path": ensure_table(bench.data, "lasso", _lasso), "validation": {"where": ["x0", ">", _TOP_TENTH]}}
     _against(bench, "lasso", data, {"loss": "logistic", "l1": np.geomspace(0.05, 0.0005, 50).tolist()}, ["adelie"])
 
 
+def lasso_folds(bench):
+    data = {"path": ensure_table(bench.data, "lasso", _lasso)}
+    _against(bench, "lasso-folds", data, {"loss": "logistic", "l1": "auto"}, ["cv_grpnet"])
+
+
 def wide_classes(bench):
-    data = {"path": _ensure(bench.data, "wide_classes", _wide_classes)}
+    data = {"path": ensure_table(bench.data, "wide_classes", _wide_classes)}
     _against(bench, "wide-classes", data, {"loss": "multinomial", "l2": 1e-5}, ["scikit-learn lbfgs"])
 
 
 def sparse_l1(bench):
-    data = {"path": _ensure(bench.data, "sparse_million", _sparse_million)}
+    data = {"path": ensure_table(bench.data, "sparse_million", _sparse_million)}
     _against(bench, "sparse-l1", data, {"loss": "logistic", "l1": 1.5e-3}, ["liblinear", "skglm"])

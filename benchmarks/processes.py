@@ -144,6 +144,12 @@ class Bench:
             one, ten = (self.job(dataset, model | {key: value}, data=held_out) for value in (1e-6, strengths))
             self.variants(f"path on {dataset}", {"one fit": one, f"10 values of {key}": ten})
 
+    def folds(self):
+        jobs = {"one fit": self.job("tall", _LOGISTIC)}
+        self.variants(
+            "folds on tall", jobs | {"five folds": self.job("tall", _LOGISTIC, data={"validation": {"folds": 5}})}
+        )
+
     def workers(self):
         self.against("tall, two worker processes", self.job("tall", _LOGISTIC, cluster={"workers": 2}), ["glum"])
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
+from services import Servers, eventually
 
 import gddist
 from benchmarks.processes import GDDIST, race, show
 from gddist.runs.journal import Journal
 from gddist.service.recorder import Recorder
-from tests.services import Servers, eventually
 
 LOGISTIC = {"loss": "logistic"}
 

@@ -3,12 +3,12 @@
 import json
 from collections import Counter
 
-import dirty
 import numpy as np
 from reference import Problem, row_loss
 from samples import arrays, job, table, write
 
 import gddist
+from benchmarks import dirty
 
 LOSSES = ["squared", "logistic", "poisson", "gamma", "tweedie", "huber"]
 REPORTED_SEEDS = range(10_000, 10_400)  # the rules were tuned on seeds below 10,000

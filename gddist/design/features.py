@@ -1,5 +1,6 @@
 """A batch's features: every term, decoded and sorted by how it is stored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,13 +21,17 @@ class Features:
     level_entries: dict[Term, LevelEntries]
     index_entries: dict[Term, Ragged]
 
-    def take(self, rows: Ints) -> "Features":
-        return Features(
-            self.tiles.take(rows),
-            {term: levels.take(rows) for term, levels in self.indicators.items()},
-            {term: entries.take(rows) for term, entries in self.level_entries.items()},
-            {term: entries.take(rows) for term, entries in self.index_entries.items()},
-        )
+    def take_each(self, parts: Sequence[Ints]) -> list["Features"]:
+        """The features of each list of rows."""
+        return [
+            Features(
+                tiles,
+                {term: levels.take(rows) for term, levels in self.indicators.items()},
+                {term: entries.take(rows) for term, entries in self.level_entries.items()},
+                {term: entries.take(rows) for term, entries in self.index_entries.items()},
+            )
+            for rows, tiles in zip(parts, self.tiles.take_each(parts), strict=True)
+        ]
 
 
 def decode_features(columns: BatchColumns, design: Design) -> Features:

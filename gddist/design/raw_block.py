@@ -1,13 +1,13 @@
 """Decodes a batch into raw blocks, which still lack what only all the rows together can tell."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
-from gddist.core.arrays import Floats, Mask
+from gddist.core.arrays import Floats, Ints, Mask
 from gddist.core.notices import Counts
 from gddist.design.batch_columns import BatchColumns, column_of, finite_or_missing, levels_of, refuse_any
 from gddist.design.block import FIRST_FOLD, NO_VALUES, TRAINING, VALIDATION, Kinds
@@ -160,14 +160,21 @@ class DecodedBatch:
                 yield usable, subset
 
     def raw_block(self, chosen: Mask) -> RawBlock:
-        rows = None if chosen.all() else np.flatnonzero(chosen)
+        return self.raw_blocks([chosen])[0]
 
+    def raw_blocks(self, masks: Sequence[Mask]) -> list[RawBlock]:
+        if len(masks) == 1 and masks[0].all():
+            return [self._raw_block(None, self._features)]
+        parts = [np.flatnonzero(mask) for mask in masks]
+        return list(map(self._raw_block, parts, self._features.take_each(parts))) if parts else []
+
+    def _raw_block(self, rows: Ints | None, features: Features) -> RawBlock:
         def pick(values: Floats) -> Floats:
             return values if rows is None or not len(values) else values[rows]
 
         exposure = self.exposure * self.weight if len(self.exposure) and len(self.weight) else self.exposure
         return RawBlock(
-            features=self._features if rows is None else self._features.take(rows),
+            features=features,
             has_gaps=self._columns.has_gaps and self._design.missing == "impute",
             labels=self._labels if rows is None or not self._labels else self._labels.take(rows),
             target=pick(self._target),

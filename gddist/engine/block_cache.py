@@ -67,7 +67,8 @@ class _LoadedShard:
         if self.blocks is None:
             encoding = self.workspace.kept(BlockCache).encoding
             for rows, parts in self.reader.parts(self.workspace, self.shard):
-                yield from ((encoding.finish(rows.raw_block(part.rows)), part.subset) for part in parts)
+                for raw, part in zip(rows.raw_blocks([part.rows for part in parts]), parts, strict=True):
+                    yield encoding.finish(raw), part.subset
             return
         for block in self.blocks:
             yield block
@@ -80,8 +81,7 @@ class _LoadedShard:
             stats.training.matched += rows.read
         if not keep:
             self.raw_blocks = None
-        for mask, subset, lanes in parts:
-            raw = rows.raw_block(mask)
+        for raw, (mask, subset, lanes) in zip(rows.raw_blocks([part.rows for part in parts]), parts, strict=True):
             stats.subsets[subset, :2] += _size(raw)
             with suppress(IndexError):
                 self.workspace.kept(BlockCache).awaiting_rows.pop()(raw.kinds)
@@ -92,8 +92,8 @@ class _LoadedShard:
                 continue
             stats.training.add(raw)
             if stride and (sampled := mask & _every(stride, rows)).any():
-                self.sample.append((raw := rows.raw_block(sampled), subset))
-                stats.subsets[subset, 2:] += _size(raw)
+                self.sample.append((few := rows.raw_block(sampled), subset))
+                stats.subsets[subset, 2:] += _size(few)
             if lanes is not None:
                 self.lanes.append(lanes)
 

@@ -24,12 +24,12 @@ from gddist.optim.objective import Point
 from gddist.optim.penalty import ElasticNet
 from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.tolerance import Tolerance
-from gddist.options.rules import default_tolerance
+from gddist.options.rules import default_tolerance, penalty_count
 from gddist.options.sections import FitOptions
 from gddist.options.values import seconds
 
 _TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 0.1
-_FOLD_TOLERANCE = 1e-7  # only their held-out loss is kept
+_FOLD_TOLERANCE, _COMPARED_FOLD_TOLERANCE = 1e-5, 1e-7  # only their held-out loss is kept
 _FOLDS_TIME = 0.8  # of stop.max_time
 
 
@@ -62,7 +62,8 @@ class Problem:
         fold.structure = replace(self.structure, unbounded=np.zeros(self.coordinates.slots))
         stop = self.options.stop
         if stop.tolerance == default_tolerance(self.options):
-            fold.tolerance = replace(self.tolerance, relative=max(stop.tolerance, _FOLD_TOLERANCE))
+            enough = _FOLD_TOLERANCE if penalty_count(self.options.model) == (1, 1) else _COMPARED_FOLD_TOLERANCE
+            fold.tolerance = replace(self.tolerance, relative=max(stop.tolerance, enough))
         if stop.max_time:
             shorter = stop.model_copy(update={"max_time": str(_FOLDS_TIME * seconds(stop.max_time))})
             fold.options = self.options.model_copy(update={"stop": shorter})

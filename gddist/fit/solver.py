@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gddist.design.block import VALIDATION
 from gddist.fit import starts
 from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, best_candidate, drop_losers
 from gddist.fit.memory_plan import MemoryPlan, plan_memory
@@ -110,6 +111,8 @@ class Solver:
     def _first_methods(self, costs: list[PenalisedCost]) -> list[Method]:
         problem, reached = self.problem, self.estimates.guess
         guesses = [reached] * len(costs) if reached and self._is_auto else self._guesses(costs)
+        if problem.data.held_out != VALIDATION:  # a fold has no log, so its start needn't be measured
+            return list(map(self._method, costs, guesses))
         return [
             problem.quasi_newton(cost.penalty, (problem.start, width), [guess] * self._is_auto, None, self._is_auto)
             for cost, (guess, width) in zip(costs, guesses, strict=True)

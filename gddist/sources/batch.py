@@ -40,7 +40,7 @@ class Batch:
     def where(self, kept: Mask) -> "Batch":
         if kept.all():
             return self
-        tiles = self.tiles and self.tiles.take(np.flatnonzero(kept))
+        tiles = self.tiles and self.tiles.take_each([np.flatnonzero(kept)])[0]
         return replace(self, table=self.table.filter(kept), row_ids=self.row_ids[kept], tiles=tiles)
 
     def place(self, row: int) -> str:

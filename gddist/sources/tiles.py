@@ -1,5 +1,6 @@
 """Dense columns cut into tiles, as a block holds them. They can be filled a few columns at a time."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,12 +41,16 @@ def _matrix(records: pa.RecordBatch) -> Reals:
     return np.asarray(records.to_tensor(null_to_nan=True, row_major=False).to_numpy().T)
 
 
+def _tile_count(rows: int) -> int:
+    return -(-rows // TILE_ROWS)
+
+
 class _Stack:
     """The columns of one type."""
 
-    def __init__(self, rows: int, slots: Ints, dtype: np.dtype) -> None:
+    def __init__(self, rows: int, slots: Ints, dtype: np.dtype, memory: Reals | None = None) -> None:
         self.rows, self.slots = rows, slots
-        self.tiles: Reals = aligned((-(-rows // TILE_ROWS), len(slots), TILE_ROWS), dtype)
+        self.tiles: Reals = aligned((_tile_count(rows), len(slots), TILE_ROWS), dtype) if memory is None else memory
         self.tiles[rows // TILE_ROWS :] = 0
         self.totals = np.zeros(len(slots), dtype)
 
@@ -54,6 +59,18 @@ class _Stack:
             values = values.view()
             values.flags.writeable = False  # one signature, whoever owns the memory
             copy_columns(values, row_starts, column_step, self.rows, places, self.tiles, self.totals)
+
+    def take_each(self, parts: Sequence[Ints]) -> list["_Stack"]:
+        """They share one piece of memory, since the system hands out a large one much faster than many small."""
+        count, dtype = len(self.slots), self.tiles.dtype
+        ends = np.cumsum([_tile_count(len(rows)) for rows in parts])
+        memory = np.split(aligned((int(ends[-1]), count, TILE_ROWS), dtype), ends[:-1])
+        taken = [_Stack(len(rows), self.slots, dtype, own) for rows, own in zip(parts, memory, strict=True)]
+        if not count:
+            return taken
+        for rows, into in zip(parts, taken, strict=True):
+            into.copy(self.tiles.ravel(), rows + (rows & -TILE_ROWS) * (count - 1), TILE_ROWS, np.arange(count))
+        return taken
 
 
 class Tiles:
@@ -86,12 +103,12 @@ class Tiles:
         else:
             stack.copy(values, rows, matrix.shape[1], places)
 
-    def take(self, rows: Ints) -> "Tiles":
-        taken = Tiles(len(rows), {dtype: stack.slots for dtype, stack in self._stacks.items()})
-        for stack, into in zip(self._stacks.values(), taken._stacks.values(), strict=True):
-            if count := len(stack.slots):
-                starts = rows + (rows & -TILE_ROWS) * (count - 1)
-                into.copy(stack.tiles.ravel(), starts, TILE_ROWS, np.arange(count))
+    def take_each(self, parts: Sequence[Ints]) -> list["Tiles"]:
+        """The tiles of each list of rows."""
+        taken = [copy.copy(self) for _ in parts]
+        by_type = [stack.take_each(parts) for stack in self._stacks.values()]
+        for tiles, *stacks in zip(taken, *by_type, strict=True):
+            tiles._stacks = dict(zip(self._stacks, stacks, strict=True))
         return taken
 
     def doubtful_slots(self) -> list[int]:

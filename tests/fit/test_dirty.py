@@ -1,8 +1,6 @@
 """Sentinels, wild targets and partial separation: the optimum is reached, and what has none is named."""
 
 import io
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +8,7 @@ import pyarrow as pa
 import pytest
 from samples import notices, pieces, spark_vectors, table
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
-import dirty
+from benchmarks import dirty
 
 KINDS = "sentinels wild_targets heavy_tails rare_flags separation uneven_weights huge_count huge_offset year_powers"
 KINDS += " epoch_times nearly_constant wide_poisson"

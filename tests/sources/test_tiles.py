@@ -42,7 +42,7 @@ def test_tiles_hold_any_matrix_and_give_back_any_rows(seed):
     groups = np.array_split(rng.permutation(count), rng.integers(1, count + 1))
     parts = [Columns(g, np.asarray(values[g], rng.choice(["f4", "f8"]), rng.choice(["C", "F"]))) for g in groups]
     tiles, picked = Tiles.of(rows, parts), np.flatnonzero(rng.random(rows) < 0.7)
-    for found, expected in ((tiles, values), (tiles.take(picked), values[:, picked])):
+    for found, expected in ((tiles, values), (tiles.take_each([picked[:1], picked])[1], values[:, picked])):
         np.testing.assert_array_equal(untiled(found), np.pad(expected, ((0, 0), (0, -expected.shape[1] % 64))))
         assert found.doubtful_slots() == list(np.flatnonzero(np.isnan(expected).any(axis=1)))
     weight, present = rng.uniform(0.1, 2, rows), np.ma.masked_invalid(values)
