@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from gddist.core.arrays import Floats
-from gddist.optim.base_hessian import base_hessian
+from gddist.optim.base_hessian import Structured, base_hessian
 from gddist.optim.basis import better_basis
 from gddist.optim.cost import Cost, Evaluation
 from gddist.optim.cutting_planes import CuttingPlanes
@@ -20,6 +20,8 @@ _GOOD_CONTRACTION = 0.1  # of the expected decrease, per step; anything slower c
 _PLAUSIBLE = 0.02  # of the cost: what the sample's own error can leave to gain
 _NEAR = 1e-4  # of the cost: an expected decrease that shows the optimum to be near
 _PATIENT_AGE, _EAGER_REFRESHES = 15, 5  # steps, and Hessians, with groups of categories
+_IMPATIENT_AGE, _STILL_FAR = 6, 3e-6  # steps, and the expected decrease after them as a share of the cost
+_ALMOST = 100  # allowances: a few more steps then cost less than a Hessian with groups
 _CANCELLED = 100  # the numbers' own curvature along a step, over its expected decrease
 _HIDDEN_FACTOR = 1e10
 _KINKED_AGE = 5  # steps; rows keep passing in and out of the kink
@@ -62,7 +64,12 @@ class Curvature(Stateful):
     @property
     def hidden_factor(self) -> float:
         """How many times flatter than the model a direction that it doesn't know of may be."""
-        return _HIDDEN_FACTOR if self._matrix and self._matrix.base.may_hide_flat_direction else 1.0
+        if not (self._matrix and (base := self._matrix.base).may_hide_flat_direction):
+            return 1.0
+        assert isinstance(base, Structured)
+        # Such a direction moves levels outside the head, so it has at least their ridge's share of the curvature.
+        ridge_share = np.delete(base.ridge / base.diagonal, base.hessian.head).min(initial=1)
+        return SAFETY / max(float(ridge_share), SAFETY / _HIDDEN_FACTOR)
 
     @property
     def _safety(self) -> float:
@@ -102,7 +109,13 @@ class Curvature(Stateful):
         if not self._hessians or not self._age or self._safety * expected <= allowance:
             return False
         if self._matrix and self._matrix.base.has_groups and not now.width:
-            if not self._exact and self._age >= _PATIENT_AGE:  # a link that was left out matters after all
+            if (
+                expected * self.hidden_factor <= _ALMOST * allowance
+                and self._age < 2 * _PATIENT_AGE
+                and not backtracked
+            ):
+                return False
+            if not self._exact and self._misses_a_link(now, expected):
                 return True
             far = expected_before > _NEAR * now.cost or self._age >= _PATIENT_AGE
             slow = backtracked or (far and expected > _GOOD_CONTRACTION * expected_before)
@@ -120,6 +133,10 @@ class Curvature(Stateful):
         steps_worth = objective.hessian_cost / 2
         nearly_there = self._safety * expected * contraction ** max(steps_worth - 1, 0) <= allowance
         return (backtracked or (slow and not nearly_there)) and self._age >= steps_worth
+
+    def _misses_a_link(self, now: Evaluation, expected: float) -> bool:
+        """Whether the steps show that a link between categories, which was left out, matters after all."""
+        return self._age >= (_IMPATIENT_AGE if expected > _STILL_FAR * now.cost else _PATIENT_AGE)
 
     def refresh(self, now: Evaluation, expected: float, search_failed: bool) -> None:
         """Takes a new Hessian. The first is the sample's, which needs no pass, if it expects a plausible decrease."""
@@ -158,7 +175,7 @@ class Curvature(Stateful):
         near = expected < _NEAR * now.cost
         # If a sampled Hessian still fails near the optimum, the sample misses something.
         exact = search_failed or (near and self._refreshes >= 3) or (objective.constant_curvature and self._age > 0)
-        exact = exact or (self._age >= _PATIENT_AGE and not self.complete)
+        exact = exact or (self._misses_a_link(now, expected) and not self.complete)
         return self._hessians.at(now.point, exact, own=near, cost=self._cost)
 
     def _adopt(self, hessian: Hessian, own: bool) -> LbfgsMatrix:

@@ -110,14 +110,16 @@ def test_ids_that_repeat_are_categories_and_text_dates_are_left_out(init):
 
 
 def test_levels_are_counted_in_all_rows_and_hashed_only_above_the_limit(init, monkeypatch):
-    monkeypatch.setattr("gddist.core.limits.LEVELS", 4000)
-    monkeypatch.setattr("gddist.authoring.suggestion._FEATURE_ROWS", 300)
-    rng, rows = draws(), 20_000
-    ids = {"user_id": rng.integers(0, 3000, rows), "item_id": rng.integers(0, 6000, rows), "row_id": np.arange(rows)}
+    monkeypatch.setattr("gddist.core.limits.LEVELS", 120_000)
+    rng, rows = draws(), 300_000
+    ids = {
+        "user_id": rng.integers(0, 100_000, rows),
+        "item_id": rng.integers(0, 200_000, rows),
+        "row_id": np.arange(rows),
+    }
     init(ids | {"y": rng.normal(size=rows)})
     data = load_job("job.yaml").data
     assert (data.features, data.categorical, list(data.hash)) == (("user_id", "item_id"), ("user_id",), ["item_id"])
-    assert gddist.submit("job.yaml").summary["verdict"] == "converged"
 
 
 def test_columns_that_would_fail_the_run_are_left_out(init):

@@ -13,6 +13,7 @@ from sklearn import linear_model, model_selection
 import gddist
 from gddist.design.levels import keys_of, uniform
 from gddist.engine.training_data import TrainingData
+from gddist.fit.memory_plan import MemoryPlan
 from gddist.sources.text import TEXT
 
 
@@ -59,7 +60,7 @@ def test_a_fold_learns_nothing_from_the_rows_that_it_holds_out(fit, loss, l2):
 def test_folds_that_are_short_of_memory_give_the_same_metrics(fit, monkeypatch):
     frame, settings = table(rows=200, columns=40), {"l2": [0.01, 0.1, 0.3, 1, 3], "validation": {"folds": 5}}
     expected = fit(frame, **settings).summary["validation_metrics"]
-    monkeypatch.setattr("gddist.fit.memory_plan._memory_limit", lambda workspace: 1)
+    monkeypatch.setattr("gddist.fit.solver.plan_memory", lambda problem, sharing: MemoryPlan(at_once=1, pairs=5))
     assert fit(frame, **settings).summary["validation_metrics"] == pytest.approx(expected, rel=1e-3)
 
 
