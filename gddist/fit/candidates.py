@@ -20,6 +20,8 @@ from gddist.optim.stopping import Descent, StopRules
 from gddist.optim.tolerance import Tolerance
 from gddist.options.values import seconds
 
+NOT_CHOSEN = "not_chosen"  # by the folds
+
 
 class PenalisedCost:
     """The cost under one penalty, with the rules and the optimum that a descent on it is judged by."""
@@ -93,8 +95,8 @@ class Candidate:
 
     @property
     def dropped(self) -> bool:
-        """By the sweep."""
-        return self.descent.stopped_by in ("rate_too_small", "rate_too_large")
+        """By the sweep, or by the folds."""
+        return self.descent.stopped_by in ("rate_too_small", "rate_too_large", NOT_CHOSEN)
 
     @property
     def is_idle(self) -> bool:
@@ -145,7 +147,7 @@ def best_candidate(candidates: Sequence[Candidate]) -> Candidate:
     for candidate in candidates:
         if candidate.has_coefficients and not candidate.dropped:
             by_cost.setdefault(candidate.cost, []).append(candidate)
-    return min((min(rates, key=_shortfall) for rates in by_cost.values()), key=_validation_rank)
+    return min((min(rates, key=_shortfall) for rates in by_cost.values()), key=validation_rank)
 
 
 def _shortfall(candidate: Candidate) -> tuple[int, float]:
@@ -155,7 +157,7 @@ def _shortfall(candidate: Candidate) -> tuple[int, float]:
     return (2, candidate.rate or 0.0) if descent.stopped_by == "divergence" else (1, candidate.saved.cost)
 
 
-def _validation_rank(candidate: Candidate) -> tuple[bool, float, float]:
+def validation_rank(candidate: Candidate) -> tuple[bool, float, float]:
     """A tie goes to the stronger penalty."""
     validation_cost = float(np.nan_to_num(candidate.validation_cost, nan=math.inf))
     return candidate.descent.stopped_by == "divergence", validation_cost, -sum(candidate.cost.strengths)

@@ -9,7 +9,7 @@ from gddist.design.penalised_terms import by_term
 from gddist.engine.coordinates import Strength, for_all_terms
 from gddist.engine.loading import Dataset
 from gddist.fit.advice import Advice
-from gddist.fit.candidates import Candidate
+from gddist.fit.candidates import NOT_CHOSEN, Candidate
 from gddist.fit.diagnosis import Diagnosis
 from gddist.fit.influence import influential
 from gddist.fit.solver import Solver
@@ -99,7 +99,7 @@ def _describe_candidate(candidate: Candidate) -> CandidateSummary:
         "learning_rate": candidate.rate,
         "stopped_by": descent.stopped_by,
         "iterations": descent.iterations,
-        "cost": saved.cost,
+        "cost": None if descent.stopped_by == NOT_CHOSEN else saved.cost,
         "validation_cost": candidate.validation_cost,
         "checks": list(descent.checks) or None,
         "nonzero": candidate.nonzero,

@@ -1,13 +1,14 @@
-"""Cross-validation: every candidate is fitted without each fold, in shared passes, before the fit to all rows."""
+"""Cross-validation: every candidate is fitted without each fold, in shared passes, and the best then on all rows."""
 
 from functools import partial
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 
 from gddist.engine.lockstep import Lockstep
 from gddist.engine.scores import Scoring
-from gddist.fit.candidates import Candidate
+from gddist.fit.candidates import NOT_CHOSEN, Candidate, validation_rank
 from gddist.fit.penalties import Estimates
 from gddist.fit.problem import Problem
 from gddist.fit.solver import Solver
@@ -36,7 +37,19 @@ class CrossValidatingSolver(Solver):
         losses = [[candidate.validation_cost for candidate in fold.candidates] for fold in self._folds]
         for cost, loss in zip(self.costs, np.average(losses, axis=0, weights=weights).tolist(), strict=True):
             cost.out_of_fold_loss = loss
+        self._keep_only_the_best()
         super().run(observer)
+
+    def _keep_only_the_best(self) -> None:
+        """Only it is fitted on all the rows."""
+        best = min(self.candidates, key=validation_rank)
+        if best.descent.stopped_by == NOT_CHOSEN:  # a resume has let the folds go on
+            best.descent.stopped_by = None
+        for number, candidate in enumerate(self.candidates):
+            if candidate is not best:
+                candidate.descent.stopped_by = NOT_CHOSEN
+                candidate.drop_coefficients()
+                candidate.descent.method.nonzero = median_low(fold.candidates[number].nonzero for fold in self._folds)
 
     def fold_scores(self, chosen: Candidate) -> list[Scores]:
         return self._lockstep.run([partial(_held_out_scores, fold, chosen.descent.number) for fold in self._folds])

@@ -13,6 +13,7 @@ _SHARE = 0.2  # of the limit; a checkpoint copies the candidates' state, and the
 _VECTORS = 14  # that a running candidate has, besides its pairs and each thread's gradient
 _MATRICES = 3  # a Hessian, its factor, and those that it replaces
 _FEWEST_PAIRS = 3
+_KEPT_SHARE = 0.1  # of the candidates' share, on top of it
 
 
 class MemoryPlan(NamedTuple):
@@ -20,6 +21,7 @@ class MemoryPlan(NamedTuple):
 
     at_once: int  # candidates
     pairs: int
+    kept: int = 0  # stopped candidates whose coefficients there is room for
 
 
 def plan_memory(problem: Problem, sharing: int) -> MemoryPlan:
@@ -32,7 +34,7 @@ def plan_memory(problem: Problem, sharing: int) -> MemoryPlan:
     fixed = matrices + vectors * coordinates.slots * coordinates.classes
     pairs = int(np.clip((values - fixed) / (2 * size), _FEWEST_PAIRS, usual_pairs(size)))
     each = fixed + (2 * pairs * size if method in ("auto", "lbfgs") else 0)
-    return MemoryPlan(max(int(values / each), 1), pairs)
+    return MemoryPlan(max(int(values / each), 1), pairs, int(_KEPT_SHARE * values / (2 * size)))
 
 
 def _memory_limit(workspace: Workspace) -> int:

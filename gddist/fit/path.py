@@ -63,7 +63,7 @@ class Path:
         for place, candidate in active:
             if candidate.descent.stopped_by:
                 self._retire(place, candidate)
-        if all(one.descent.stopped_by for one in own):
+        if all(one.descent.stopped_by for one in own) and not self._problem.is_fold:  # a fold gets no verdict
             self._reopen_contenders(own, candidates)
         waiting = [(place, one) for place, one in enumerate(own) if one.is_idle and not one.descent.stopped_by]
         room = self._at_once - sum(not one.is_idle for one in own) if self._front else 1

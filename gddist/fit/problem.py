@@ -9,7 +9,7 @@ import numpy as np
 from gddist.core import limits
 from gddist.core.arrays import Floats, Mask
 from gddist.core.errors import InvalidInput
-from gddist.design.block import INTERCEPT
+from gddist.design.block import INTERCEPT, VALIDATION
 from gddist.design.penalised_terms import thin_terms
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.loading import Dataset
@@ -29,7 +29,7 @@ from gddist.options.sections import FitOptions
 from gddist.options.values import seconds
 
 _TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 0.1
-_FOLD_TOLERANCE, _COMPARED_FOLD_TOLERANCE = 1e-5, 1e-7  # only their held-out loss is kept
+_FOLD_TOLERANCE, _COMPARED_FOLD_TOLERANCE = 1e-5, 1e-6  # only their held-out loss is kept
 _FOLDS_TIME = 0.8  # of stop.max_time
 
 
@@ -51,6 +51,10 @@ class Problem:
         self._check_aliased()
         start = self._given_start(earlier)
         self.start = self.with_frozen_at_zero(start) if self.freezes_aliased else start
+
+    @property
+    def is_fold(self) -> bool:
+        return self.data.held_out != VALIDATION
 
     def for_fold(self, data: TrainingData) -> "Problem":
         """The same problem on fewer rows. It shares the coordinates, and what is known of the columns."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gddist.design.block import VALIDATION
 from gddist.fit import starts
 from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, best_candidate, drop_losers
 from gddist.fit.memory_plan import MemoryPlan, plan_memory
@@ -81,7 +80,7 @@ class Solver:
         if not candidates[0].descent.costs:
             return candidates
         running = self._group() or [one for path in self._paths for one in path.running(candidates)]
-        if self._is_short_of_memory:
+        if self._is_short_of_memory and len(candidates) > self._memory.kept:
             drop_losers(candidates)
         return running
 
@@ -111,7 +110,7 @@ class Solver:
     def _first_methods(self, costs: list[PenalisedCost]) -> list[Method]:
         problem, reached = self.problem, self.estimates.guess
         guesses = [reached] * len(costs) if reached and self._is_auto else self._guesses(costs)
-        if problem.data.held_out != VALIDATION:  # a fold has no log, so its start needn't be measured
+        if problem.is_fold:  # a fold has no log, so its start needn't be measured
             return list(map(self._method, costs, guesses))
         return [
             problem.quasi_newton(cost.penalty, (problem.start, width), [guess] * self._is_auto, None, self._is_auto)

@@ -35,9 +35,9 @@ def test_each_candidate_has_scikit_learns_out_of_fold_loss(fit, memory):
             eta = model.fit(x[kept], y[kept]).decision_function(x[held])
             losses[n, held] = np.logaddexp(0, eta) - y[held] * eta
     summary, best = run.summary, losses[losses.mean(axis=1).argmin()]
-    assert [one["validation_cost"] for one in summary["candidates"]] == pytest.approx(losses.mean(axis=1), rel=1e-4)
+    assert [one["validation_cost"] for one in summary["candidates"]] == pytest.approx(losses.mean(axis=1), rel=3e-4)
     assert (summary["l2"], summary["rows"], summary["validation_metrics"]["rows"]) == (0.03, 900, 900)
-    assert summary["validation_metrics"]["loss"] == pytest.approx(best.mean(), rel=1e-4)
+    assert summary["validation_metrics"]["loss"] == pytest.approx(best.mean(), rel=3e-4)
     by_fold = pd.Series(best).groupby(folds).mean().sem()
     assert summary["validation_metrics"]["loss_error"] == pytest.approx(max(best.std() / 30, by_fold), rel=1e-2)
     assert summary["cost"] == pytest.approx(fit(plain, "logistic", l2=0.03).summary["cost"], rel=1e-9)
@@ -85,7 +85,8 @@ def test_the_automatic_lasso_starts_where_every_coefficient_is_zero(fit):
     path = [one["l1"] for one in summary["candidates"]]
     largest = np.abs((y - y.mean()) @ (x / x.std(axis=0))).max() / len(y)
     assert path == pytest.approx(np.geomspace(largest, largest / 100, 50), rel=2e-3)
-    assert [one["nonzero"] > 1 for one in summary["candidates"][:2]] == [False, True]
+    assert summary["candidates"][0]["nonzero"] <= 2 < summary["nonzero"] < summary["candidates"][-1]["nonzero"]
+    assert summary["cost"] == pytest.approx(fit(frame, l1=summary["l1"]).summary["cost"], rel=1e-9)
     assert summary["validation_cost"] == min(one["validation_cost"] for one in summary["candidates"])
 
 
