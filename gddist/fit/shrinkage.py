@@ -92,8 +92,10 @@ class StrengthSearch:
         family, dataset, objective = problem.family, problem.data.dataset, problem.objective
         noise, curvature = 1 / dataset.rows, math.nan
         if not family.has_labels or problem.options.data.weight:
-            squares, curvature = problem.data.total(Dispersion, objective.linear(theta), width) / dataset.weight
-            noise = float(np.nan_to_num(squares / curvature / dataset.weight))
+            sums = problem.data.total(Dispersion, objective.linear(theta), width)
+            curvature = sums.curvature / dataset.weight
+            variance = sums.gradient_variance(family, measured.loss) / dataset.weight**2
+            noise = float(np.nan_to_num(np.divide(variance, curvature)))
         # A whole Hessian is taken on all the rows, so that the strengths don't depend on how those are stored.
         exact, cost = objective.has_whole_hessian, problem.cost(self._penalty(strengths))
         if family.is_kinked:
