@@ -122,6 +122,8 @@ class Validation(Section):
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, value: Any) -> Any:
+        if isinstance(value, int) and 1 < value <= limits.FOLDS:
+            raise ValueError(f"should be less than 1, or {{folds: {value}}} for cross-validation")
         if isinstance(value, int | float) or (
             isinstance(value, str) and re.fullmatch(r"[\d.,]*[.,%][\d%]*", value) and value.strip(".")
         ):

@@ -93,6 +93,7 @@ def test_the_automatic_lasso_starts_where_every_coefficient_is_zero(fit):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
+        ({"validation": 5}, "or {folds: 5} for cross-validation"),
         ({"validation": {"folds": 1}}, "greater than or equal to 2"),
         ({"validation": {"folds": 5, "fraction": 0.1}}, "should be a fraction, {folds: 5}"),
         ({"validation": {"folds": 5}, "patience": 3}, "folds leave none"),
