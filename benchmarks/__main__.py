@@ -16,6 +16,7 @@ CASES |= {"lasso": paths.lasso, "lasso-folds": paths.lasso_folds, "folds": Bench
 CASES |= {"wide-classes": paths.wide_classes, "sparse-l1": paths.sparse_l1, "real-tables": real_tables.real_tables}
 CASES |= {"pass": inner.one_pass, "overhead": inner.overhead, "tiny": inner.tiny}
 CASES |= {"sgd": streaming.sgd, "sgd-rows": streaming.rows_per_second, "memory": streaming.memory}
+CASES |= {"sgd-clicks": streaming.clicks, "sgd-passes": streaming.three_passes, "sgd-workers": streaming.bytes_read}
 CASES |= {"sweep": streaming.sweep, "verdicts": verdicts.verdicts}
 CASES |= {"many-jobs": service.many_jobs, "checkpoints": service.checkpoints, "list": service.listing}
 CASES |= {"rows": scale.rows, "cores": scale.cores, "cluster": scale.cluster, "floors": scale.floors}

@@ -86,10 +86,14 @@ def crossed_counts(bench):
     _linked(bench, "crossed_counts", _crossed_counts, "poisson")
 
 
-def clicks(bench):
-    """Trains on most of the files, and scores on the others."""
+def click_files(bench):
+    """Those to train on, and the others to score on."""
     files = sorted(map(str, Path(ensure_table(bench.data, "clicks", _clicks)).glob("*.parquet")))
-    training, held_out = files[:_TRAINING_FILES], files[_TRAINING_FILES:]
+    return files[:_TRAINING_FILES], files[_TRAINING_FILES:]
+
+
+def clicks(bench):
+    training, held_out = click_files(bench)
     job, labels = _job(bench, training, {"loss": "logistic"}), pq.read_table(held_out)["y"].to_numpy().astype(float)
     search = gddist.submit(_job(bench, training, {"loss": "logistic", "l2": _SINGLE_STRENGTHS}, validation=held_out))
     jobs = {"no settings": job} | {

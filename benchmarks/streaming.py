@@ -1,7 +1,6 @@
 """SGD, data beyond memory, and the learning-rate sweep."""
 
 import json
-import math
 import os
 import statistics
 import sys
@@ -10,20 +9,26 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
+import pyarrow.parquet as pq
+from reference import row_loss
+from scipy.special import logit
 
 import gddist
+from benchmarks.categories import click_files
 from benchmarks.inner import in_turns
 from benchmarks.peers import Table, sgd_classifier
-from benchmarks.processes import timed
+from benchmarks.processes import race, show, timed
+from gddist.progress import Progress
 
 LOGISTIC, SMALL_MEMORY = {"loss": "logistic"}, {"memory": "800MB"}
 _CACHED_ROWS = 1_000_000
-_TIME_TO_MODEL = """
-import sys, time, gddist, gddist.service.process, gddist.progress
-class Clock(gddist.progress.Progress):
-    def iteration(self, *_): self.last = time.time()
+_TIME_TO_FIRST_COST = """
+import os, sys, gddist, gddist.service.process, gddist.progress
+class Exit(gddist.progress.Progress):
+    def iteration(self, *_): os._exit(0)
 with gddist.service.process.as_command():
-    print(gddist.submit(sys.argv[1], progress=(clock := Clock())).summary["cost"], time.time() - clock.last)
+    gddist.submit(sys.argv[1], progress=Exit())
 """
 
 
@@ -31,12 +36,56 @@ def sgd(bench):
     best = json.loads(timed(bench.submit(bench.job("tall", LOGISTIC)))[2])["cost"]
     job = bench.job("tall", LOGISTIC, optimizer={"method": "sgd"})
     bench.against("sgd to a 1e-4 gap", job, ["scikit-learn SGD", "dask-ml Incremental"], within=1e-4, best=best)
-    reached = []
-    for _ in range(bench.repeats):
-        seconds, _, output = timed([sys.executable, "-c", _TIME_TO_MODEL, bench.saved(job)])
-        cost, checking = map(float, output.split())
-        reached.append(seconds - checking if cost / best - 1 < 1e-4 else math.inf)
-    print(f"| sgd to a 1e-4 gap | gddist has the model, not yet checked | {statistics.median(reached):.2f} s | | | |")
+    first = {"gddist": [sys.executable, "-c", _TIME_TO_FIRST_COST, bench.saved(job)]}
+    show("sgd's first logged cost", race(first, bench.repeats), [""])
+
+
+def clicks(bench):
+    """One pass, scored on other files."""
+    (training, held_out), script = click_files(bench), [sys.executable, Path(__file__).with_name("vowpal_wabbit.py")]
+    job = {"data": {"path": training, "target": "y"}, "model": LOGISTIC, "output": str(bench.work)}
+    job |= {"optimizer": {"method": "sgd"}, "stop": {"max_passes": 1}}
+    commands = {"gddist": bench.submit(job)[:-1], "Vowpal Wabbit": [*script, "train", bench.work, *training]}
+    results, rows = race(commands, bench.repeats), pq.read_table(held_out)
+    timed([*script, "predict", bench.work, *held_out])
+    model = gddist.Run.open(json.loads(results["gddist"][2])["run_dir"]).model
+    etas = logit(np.asarray(model.predict(rows))), np.loadtxt(bench.work / "eta")
+    losses = [row_loss("logistic", rows["y"].to_numpy().astype(float), eta, None)[0].mean() for eta in etas]
+    show("one pass of sgd on clicks", results, [f"held-out loss {loss:.5f}" for loss in losses])
+
+
+def three_passes(bench):
+    """The census table is left out unless it has been put among the data as adult.parquet, with its label last."""
+    jobs = {"mixed": bench.job("mixed", {"loss": "poisson"})}
+    if (adult := bench.data / "adult.parquet").exists():
+        data = {"path": str(adult), "target": pq.read_schema(adult).names[-1]}
+        jobs["adult"] = {"data": data, "model": LOGISTIC, "output": str(bench.work)}
+    for name, job in jobs.items():
+        run = gddist.submit(job, ["optimizer.method=sgd", "stop.max_passes=3", "stop.tolerance=0"]).summary
+        best = gddist.submit(job | {"model": job["model"] | {"l2": run["penalties"] or 0}}).summary["cost"]
+        seconds = sum(run["seconds"].values())
+        print(f"| three passes of sgd | {name} | {seconds:.2f} s | | | gap {1 - best / run['cost']:.0e} |", flush=True)
+
+
+class _BytesRead(Progress):
+    """By this process's children, as each phase starts."""
+
+    def __init__(self):
+        self.before = {}
+
+    def phase(self, name, detail=""):
+        self.before[name] = sum(child.io_counters().read_chars for child in psutil.Process().children(recursive=True))
+
+
+def bytes_read(bench):
+    read = {}
+    for workers in (1, 4):
+        cluster = {"workers": workers, "threads": 1}
+        job = bench.job("tall", LOGISTIC, optimizer={"method": "sgd"}, stop={"max_passes": 1}, cluster=cluster)
+        gddist.submit(job, progress=(counter := _BytesRead()))
+        read[workers] = counter.before["judge"] - counter.before["load"]
+    for workers, count in read.items():
+        print(f"| bytes that sgd reads | {workers} workers | | {count / read[1]:.2f}× | | {count / 1e6:,.0f} MB |")
 
 
 def _vowpal_wabbit(bench, table):

@@ -49,7 +49,8 @@ class Truth:
 
     def tolerance(self, method):
         dispersion = 1 if self.problem.loss in ("logistic", "poisson") else 2 * self.best
-        return max(1e-4, len(self.l2) * dispersion / (2 * len(self.y) * self.best)) if method == "sgd" else 1e-10
+        sampling_error = len(self.l2) * dispersion / (2 * len(self.y) * self.best)
+        return np.clip(sampling_error, 1e-4, 1e-3) if method == "sgd" else 1e-10
 
     def descent(self, rates, momentum):
         theta, velocity, costs = np.zeros(len(self.l2)), 0, []

@@ -37,6 +37,7 @@ def _settings() -> Iterator[dict[str, Any]]:
     yield {"model": {"loss": "logistic", "l1": 1e-3}}
     yield {"model": {"loss": "logistic", "standard_errors": "robust"}}
     yield {"model": {"loss": "logistic"}, "optimizer": {"method": "sgd", "learning_rate": 0.01}}
+    yield {"model": {"loss": "logistic"}, "optimizer": {"method": "sgd"}}
     yield {"model": {"loss": "logistic", "l2": 0.1}, "data": {"categorical": ["row", "pair"]}}
     yield {"model": {"loss": "logistic"}, "data": {"interactions": [["number", "level"]]}}
 

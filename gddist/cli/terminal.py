@@ -64,6 +64,8 @@ def summary_text(summary: "Summary", job: str | None = None, overrides: Sequence
     if not (verdict := summary["verdict"]):
         return _unfinished_text(summary)
     effort = f"{plural(summary['iterations'] or 0, 'iteration')}, {plural(summary['passes'] or 0, 'pass')}"
+    if learning := summary.get("learning_passes"):
+        effort += f" ({learning:,} to learn, {(summary['passes'] or 0) - learning:,} to check)"
     lines = [f"{_marked(verdict)} after {effort}. {printable(summary['evidence'] or '')}"]
     if len(summary["candidates"]) > 1:
         chosen = {key: summary[key] for key in ("l1", "l2", "learning_rate") if summary[key]}

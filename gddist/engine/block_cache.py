@@ -107,9 +107,6 @@ class BlockCache:
 
     def __init__(self) -> None:
         self.awaiting_rows: list[Callable[[Kinds[bool]], None]] = []  # each is told once what the rows are like
-        self.clear()
-
-    def clear(self) -> None:
         self.loaded: list[list[_LoadedShard]] = []  # by the thread that read them
         self.blocks: ByThread = []
         self.sample: ByThread = []
@@ -117,13 +114,6 @@ class BlockCache:
         self.scratches: list[Scratch] = []
         self.lane_blocks: list[tuple[Block, Ints]] = []  # for sgd: the training blocks in order, and their tiles' lanes
         self.lanes: WorkerLanes | None = None
-
-
-@sets_up
-def clear(workspace: Workspace) -> None:
-    """Drops the loaded rows and sgd's lanes, so that other rows can be loaded."""
-    workspace.kept(BlockCache).clear()
-    pa.default_memory_pool().release_unused()
 
 
 @sets_up
@@ -160,7 +150,7 @@ def _every(stride: int, rows: DecodedBatch) -> Mask:
 
 
 @sets_up
-def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> int:
+def finish(workspace: Workspace, encoding: Encoding) -> int:
     """Encodes the raw blocks. Returns how many rows are beyond the budget."""
     cache = workspace.kept(BlockCache)
     cache.encoding = encoding
@@ -195,7 +185,7 @@ def finish(workspace: Workspace, encoding: Encoding, is_last_load: bool) -> int:
     by_block = [] if beyond or _is_even(workspace, cache.loaded) else _balanced(workspace, [*itertools.chain(*shards)])
     cache.blocks, cache.sample = by_block or cache.loaded, _balanced(workspace, sample)
     cache.is_remote = any(loaded.blocks is None and loaded.reader.batch_reader.is_remote for loaded in shards)
-    if is_last_load and all(loaded.blocks is not None for loaded in shards):
+    if all(loaded.blocks is not None for loaded in shards):
         for loaded in shards:
             loaded.reader.batch_reader.release(workspace)
         pa.default_memory_pool().release_unused()

@@ -44,5 +44,5 @@ class BlockReader:
             yield rows, parts
 
     def reports(self, shard: Shard) -> bool:
-        """Whether this worker is the one that counts the shard's rows. For sgd, several read the same shard."""
+        """Whether this worker is the one that counts the shard's rows. For sgd, several may read the same shard."""
         return not self.assignment or self.assignment.reports(shard)

@@ -61,6 +61,15 @@ class Coordinates:
         positions = self._positions(self._encoding.spans[term])
         return slice(positions.start * self.classes, positions.stop * self.classes)
 
+    def reference_levels(self) -> dict[int, slice]:
+        """The slot of each level that is held at 0, with the places in `free` of its category's other levels."""
+        held = self._statistics.reference & ~self.penalised
+        return {
+            span.start + int(held[span].argmax()): self._positions(span)
+            for span in self._level_spans
+            if np.count_nonzero(held[span]) == 1
+        }
+
     def penalised_by(self, *penalties: Any) -> Mask:
         """By slot. A penalty on all terms marks every slot, even the intercept's."""
         penalised = np.zeros(self.slots, bool)

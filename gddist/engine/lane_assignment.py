@@ -11,7 +11,7 @@ from gddist.execution.balancing import split_by_threads
 from gddist.sources.source import Shard
 
 _ROWS_FOR_TWO_LANES, _MOST_AUTOMATIC_LANES = 400_000, 256
-_SHARDS_PER_GROUP = 256
+_SHARDS_OF_ALIKE_GROUPS = 256
 
 
 def automatic_lanes(rows: int) -> int:
@@ -23,8 +23,8 @@ def automatic_lanes(rows: int) -> int:
 class LaneAssignment:
     """The lanes that one worker runs, and which rows are theirs.
 
-    Each shard's tiles go in turn to a *group* of lanes, so every lane sees every part of sorted data. A worker decodes
-    every shard of its lanes' groups, and keeps its own tiles. Very large data has several groups.
+    Shards go in turn to *groups* of lanes, and a shard's tiles in turn to the lanes of its group. A worker decodes the
+    shards of its lanes' groups, and keeps its own tiles.
     """
 
     group_size: int
@@ -50,13 +50,15 @@ class LaneAssignment:
         return mask, lanes[kept].astype(np.int16)
 
 
-def assign_lanes(shards: Sequence[Shard], lanes: int, threads: list[int]) -> list[tuple[list[Shard], LaneAssignment]]:
-    """Each worker's shards and assignment."""
-    groups = max(
-        count
-        for count in range(1, lanes + 1)
-        if lanes % count == 0 and count <= max(len(shards) // _SHARDS_PER_GROUP, 1)
-    )
+def assign_lanes(
+    shards: Sequence[Shard], lanes: int, threads: list[int], must_be_alike: bool
+) -> list[tuple[list[Shard], LaneAssignment]]:
+    """Each worker's shards and assignment.
+
+    A lane has shards of its own, if there are enough. Lanes that `must_be_alike`, even on sorted data, share many.
+    """
+    most_groups = max(len(shards) // (_SHARDS_OF_ALIKE_GROUPS if must_be_alike else 1), 1)
+    groups = max(count for count in range(1, lanes + 1) if lanes % count == 0 and count <= most_groups)
     assignments = [
         LaneAssignment(lanes // groups, groups, tuple(own))
         for own in split_by_threads(range(lanes), lambda _: 1, threads)

@@ -107,33 +107,31 @@ def plan(executor: Executor, options: FitOptions, sources: Sources) -> DataPlan:
     return DataPlan(sources, roles.features, design, passed_over + roles.notices)
 
 
-def load(executor: Executor, options: FitOptions, plan: DataPlan, only: int = 0) -> Dataset:
-    """Loads the rows onto the workers. With `only`, about that many from all over the training source."""
-    source = plan.sources.training
-    sources, count = Sources(source) if only else plan.sources, only or source.rows
+def load(executor: Executor, options: FitOptions, plan: DataPlan) -> Dataset:
+    """Loads the rows onto the workers."""
+    sources, source = plan.sources, plan.sources.training
     design, prescanned = prescan.complete(executor, source, options, plan.design)
-    lanes = _lanes(options, count)
+    lanes = _lanes(options, source.rows)
     training, validation, subsets = total = LoadStats.empty(design)
     readers = [(source, _block_reader(source, design, options, all_validation=False))]
     if sources.validation:
         readers.append((sources.validation, _block_reader(sources.validation, design, options, all_validation=True)))
     for own, reader in readers:
-        tasks = _tasks(executor, own, reader, lanes, only)
-        for stats in executor.assign(block_cache.load, tasks, _sample_stride(count, design)):
+        tasks = _tasks(executor, own, reader, lanes, options.optimizer.is_adaptive)
+        for stats in executor.assign(block_cache.load, tasks, _sample_stride(source.rows, design)):
             total.absorb(stats)
     counts = training.counts
-    if not only:
-        counts["filtered", ""] = sum(own.rows + own.pruned_rows for own in sources.present) - training.matched
+    counts["filtered", ""] = sum(own.rows + own.pruned_rows for own in sources.present) - training.matched
     if not training.rows:
         raise _no_rows(source, options, counts, validation.rows)
     if options.data.folds and np.count_nonzero(subsets[FIRST_FOLD:, 0]) < 2:
         raise InvalidInput("data.validation: every row falls in one fold. There are too few rows, or too few groups.")
-    if options.data.validation and not (validation.rows or only or options.data.folds):
+    if options.data.validation and not (validation.rows or options.data.folds):
         raise InvalidInput("data.validation selects no rows. Raise the fraction, or check its filter, groups or files.")
     encoding, statistics = summarise(design, training, source.schema, prescanned)
     prescan.check_coefficients((encoding.slots - 2) * encoding.classes)
     found = plan.notices + notices.counted(counts) + _unseen_in_validation(encoding, validation)
-    streamed = sum(executor.each(block_cache.finish, encoding, not only))
+    streamed = sum(executor.each(block_cache.finish, encoding))
     sampled, sample_weight = subsets[:, 2:].sum(axis=0).tolist()
     if sampled < max(_LEAST_SAMPLE_ROWS_PER_COLUMN * design.dense_slots + _LEAST_SAMPLE_ROWS, encoding.slots):
         sampled = 0  # the filter left few, or they would miss most levels
@@ -170,15 +168,15 @@ def _block_reader(source: Source, design: Design, options: FitOptions, all_valid
 
 
 def _tasks(
-    executor: Executor, source: Source, reader: BlockReader, lanes: int, only: int
+    executor: Executor, source: Source, reader: BlockReader, lanes: int, is_adaptive: bool
 ) -> list[tuple[list[Shard], BlockReader]]:
     """Each worker's shards, and how it reads them."""
     row_bytes = reader.design.row_bytes
     # sgd's shards are cut as for one thread, so that its result doesn't depend on the workers.
-    shards = source.sample_shards(only) if only else source.shards(row_bytes, 1 if lanes else sum(executor.threads))
+    shards = source.shards(row_bytes, 1 if lanes else sum(executor.threads))
     if not lanes:
         return [(own, reader) for own in split_by_threads(shards, shard_rows, executor.threads)]
-    assigned = assign_lanes(shards, lanes, executor.threads)
+    assigned = assign_lanes(shards, lanes, executor.threads, must_be_alike=not is_adaptive)
     return [(own, replace(reader, assignment=assignment)) for own, assignment in assigned]
 
 

@@ -1,13 +1,14 @@
-"""A round of SGD: every lane learns from its next rows, from the same start, and the lanes are averaged."""
+"""A round of SGD: every lane learns from its next rows, from the same start, and the lanes are merged."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from gddist.core.arrays import TILE_ROWS, Floats
+from gddist.core.arrays import Floats
 from gddist.core.errors import Stopped
+from gddist.engine import adaptive_lane
 from gddist.engine.block_cache import BlockCache
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.kernels.gather import WEIGHT
@@ -20,11 +21,13 @@ from gddist.execution.balancing import balance
 from gddist.execution.executor import added, sets_up
 from gddist.execution.workspace import Workspace
 from gddist.families.kernels.rowwise import loss_address
+from gddist.optim.adaptive import AdaptiveRound, LaneUpdate
 from gddist.optim.stochastic import Learned, Round
 from gddist.options.sections import Optimizer
 
 _ROUNDS_PER_PASS, _ROUND_ROWS = 32, (2_048, 131_072)  # a lane's
-_BUFFER_TILES, _BUFFER_VALUES = (16, 128), 1 << 21
+_FEWEST_ADAPTIVE_ROWS = 128
+_FEWEST_WIDE_ROUNDS, _ENTRIES_PER_COEFFICIENT = 16, 4  # in a round, so that learning outweighs merging
 
 
 @sets_up
@@ -69,19 +72,10 @@ def _run_lane(own: WorkerLanes, lane: Lane, requests: Sequence[Round]) -> Floats
     if not len(runs := lane.round_runs(number)):
         return None
     learners, running, weight = [_learner(setup, request) for request in requests], np.zeros(len(requests)), 0.0
-    rng, dense_slots = np.random.default_rng([setup.optimizer.seed, lane.number, number, 0]), len(setup.centres)
-    buffers = np.array_split(
-        runs, -(-len(runs) // np.clip(_BUFFER_VALUES // (TILE_ROWS * dense_slots), *_BUFFER_TILES))
-    )
-    rows, entries = np.max([part[:, 2:].sum(axis=0) for part in buffers], axis=0)
-    buffer = own.buffer(rows, entries)
-    mixed = (rng.permutation(rows) if setup.optimizer.shuffle else np.arange(rows)).astype(np.uint32)
-    for part in buffers:
-        own.gather(part, buffer)
-        order = mixed[mixed < int(part[:, 2].sum())]
+    for buffer, order, is_last in own.shuffled(lane, number, runs):
         weight += buffer.facts[: len(order), WEIGHT].sum()
         loss = loss_address(setup.family), setup.family.setting
-        running += [learn(learner, order, buffer, *loss, part is buffers[-1]) for learner in learners]
+        running += [learn(learner, order, buffer, *loss, is_last) for learner in learners]
     count = runs[:, 2].sum()
     vectors = [np.array([m.theta, m.velocity, m.total / m.counters[STEPS]])[:, :, setup.free] for m in learners]
     return np.array(
@@ -92,14 +86,14 @@ def _run_lane(own: WorkerLanes, lane: Lane, requests: Sequence[Round]) -> Floats
     )
 
 
-def _run_round(workspace: Workspace, requests: Sequence[Round]) -> Floats | None:
+def _run_round(workspace: Workspace, run_lane: Callable[..., Any], requests: Sequence[Any]) -> Any:
     own = workspace.kept(BlockCache).lanes
     if own is None:  # the workspace has been closed
         raise Stopped
 
-    def run(lanes: Iterator[Lane]) -> Floats | None:
+    def run(lanes: Iterator[Lane]) -> Any:
         with np.errstate(all="ignore"):
-            return added([_run_lane(own, lane, requests) for lane in lanes])
+            return added([run_lane(own, lane, requests) for lane in lanes])
 
     return added(workspace.map_threads(run, balance(own.lanes, lambda lane: lane.rows, workspace.threads)))
 
@@ -113,17 +107,27 @@ class Rounds:
         dataset = rows.dataset
         self._rows, self._objective = rows, objective
         lane_rows = dataset.rows / dataset.lanes
+        rounds, (fewest, most) = float(_ROUNDS_PER_PASS), _ROUND_ROWS
+        if optimizer.is_adaptive:
+            merges = dataset.statistics.rows.sum() / (_ENTRIES_PER_COEFFICIENT * coordinates.slots)
+            rounds, fewest, standardize = np.clip(merges, _FEWEST_WIDE_ROUNDS, rounds), _FEWEST_ADAPTIVE_ROWS, True
         self.per_pass = max(
-            int(lane_rows / max(np.clip(lane_rows / _ROUNDS_PER_PASS, *_ROUND_ROWS), optimizer.batch_size) + 1e-9), 1
+            int(lane_rows / max(np.clip(lane_rows / rounds, fewest, most), optimizer.batch_size) + 1e-9), 1
         )
         self.steps = lane_rows / self.per_pass / optimizer.batch_size  # of a lane, in a round
         factors = np.zeros(coordinates.slots)
         factors[coordinates.free] = 1 / coordinates.scales if standardize else 1
+        references = list(coordinates.reference_levels()) if optimizer.is_adaptive else []
+        factors[references] = 1
+        self.stepped = np.r_[coordinates.free, np.array(references, int)]  # the slots, in their coordinates' order
+        positions = np.full(coordinates.slots, -1, np.int32)
+        positions[self.stepped] = np.arange(len(self.stepped))
         setup = Setup(
             family=dataset.encoding.design.family,
             optimizer=optimizer,
             rounds=self.per_pass,
             free=coordinates.free,
+            positions=positions,
             classes=coordinates.classes,
             centres=coordinates.centres if standardize else np.zeros_like(coordinates.centres),
             factors=factors,
@@ -132,6 +136,7 @@ class Rounds:
         )
         rows.executor.each(_prepare, setup)
         self.count = 0
+        self._learn: Callable[..., list[Any]] = self._updates if optimizer.is_adaptive else self._averages
 
     @property
     def passes(self) -> float:
@@ -140,7 +145,7 @@ class Rounds:
 
     def measure(self, requests: Sequence[Any]) -> list[Any]:
         """Answers the requests, by round. Those differ only if a resume restarts candidates that stopped apart."""
-        numbers = [request.number if isinstance(request, Round) else None for request in requests]
+        numbers = [request.number if isinstance(request, Round | AdaptiveRound) else None for request in requests]
         if any(number is not None for number in numbers):
             self._rows.passes += self.count % self.per_pass == 0
             self.count += 1
@@ -150,8 +155,13 @@ class Rounds:
             answers[number] = iter(self._objective.measure(alike) if number is None else self._learn(alike))
         return [next(answers[number]) for number in numbers]
 
-    def _learn(self, requests: Sequence[Round]) -> list[Learned]:
-        sums = self._rows.executor.total(_run_round, requests)
+    def _updates(self, requests: Sequence[AdaptiveRound]) -> list[Sequence[LaneUpdate]]:
+        by_lane = self._rows.executor.total(_run_round, adaptive_lane.run_lane, requests)
+        assert by_lane
+        return list(zip(*by_lane, strict=True))
+
+    def _averages(self, requests: Sequence[Round]) -> list[Learned]:
+        sums = self._rows.executor.total(_run_round, _run_lane, requests)
         if sums is None:  # a lane with fewer batches than a pass has rounds
             return [Learned(math.nan, request.phi, request.velocity, request.phi) for request in requests]
         return [Learned(row[2] / row[1], *(row[3:] / row[0]).reshape(3, -1)) for row in sums]

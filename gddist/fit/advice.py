@@ -140,11 +140,16 @@ def _for_sgd(case: Case, verdict: str) -> Advice:
     if spectrum and spectrum.scale_spread > _BADLY_SCALED and not options.model.penalised:
         advice = "The columns' scales differ so much that no rate suits them all. Standardise them."
         return Advice(advice, {"model.standardize": True} | changes | _without_limits(case))
+    if optimizer.is_adaptive and (changes or _without_limits(case)):
+        advice = f"stop.{case.descent.stopped_by} ended the run early. More passes will bring it nearer."
+        return Advice(
+            "Shuffle the rows, and let the run go on." if changes else advice, changes | _without_limits(case)
+        )
     if not spectrum or spectrum.condition > _BADLY_SCALED or not (changes or _without_limits(case)):
         cause = {"noisy": "Noise", "slow": "Correlated, rare or badly scaled columns"}.get(verdict, "Overshooting")
         return _use_auto(case, f"{cause} will keep sgd from the minimum for many passes")
     advice = {
         "noisy": "Decay the rate and average the iterates, to quiet the noise.",
-        "slow": "The steps so far don't add up to the distance. Let the sweep choose the rate, and let the run go on.",
-    }.get(verdict, "The rate is too large for single rows. Let the sweep choose it, which also caps each step.")
+        "slow": "The steps so far don't add up to the distance. Let sgd choose its steps, and let the run go on.",
+    }.get(verdict, "The rate is too large for single rows. Let sgd choose its steps, which also caps them.")
     return Advice(advice if changes else "The run was stopped early. Let it go on.", changes | _without_limits(case))

@@ -42,6 +42,11 @@ class PenalisedCost:
             self._penalty = weakref.ref(penalty)
         return penalty
 
+    def revise(self, l2: Strength) -> None:
+        """Takes new estimates of the ridge strengths."""
+        self.l2, self._penalty = l2, lambda: None
+        vars(self).pop("strengths", None)
+
     @property
     def penalised(self) -> Mask:
         """By slot."""
@@ -71,6 +76,9 @@ class PenalisedCost:
             separable_below=one_wrong_row if may_separate else 0.0,
             rises_are_final=problem.family.has_constant_curvature and steady_steps,
             stochastic=optimizer.method == "sgd",
+            undoes_rises=optimizer.is_adaptive,
+            optimum_is_costly=optimizer.method == "sgd"
+            and (problem.family.is_kinked or not problem.objective.has_whole_hessian),
         )
 
     def _solver_from(self, theta: Floats, tolerance: Tolerance) -> Method:

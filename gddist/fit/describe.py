@@ -1,5 +1,6 @@
 """Builds the fit's part of the summary."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -38,6 +39,7 @@ def describe_progress(solver: Solver, leader: Candidate | None = None) -> FitSum
     """Without a `leader`, that is the candidate with the least cost so far."""
     if not (started := [candidate for candidate in solver.candidates if candidate.descent.costs]):
         return {}
+    rounds = solver.rated.rounds if solver.rated else None
     leader = leader or min(started, key=lambda one: (one.dropped, np.nan_to_num(one.saved.cost, nan=np.inf)))
     return {
         "candidate": leader.descent.number,
@@ -45,6 +47,7 @@ def describe_progress(solver: Solver, leader: Candidate | None = None) -> FitSum
         "iterations": leader.descent.iterations,
         "cost": leader.saved.cost,
         "passes": solver.problem.data.passes,
+        "learning_passes": math.ceil(rounds.passes) if rounds else None,
         "learning_rate": leader.rate,
     }
 

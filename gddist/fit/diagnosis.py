@@ -42,8 +42,8 @@ class Case:
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
-        """Of the Hessian at the optimum, for gd and sgd."""
-        if not self._rated:
+        """Of the Hessian at the optimum, for the methods that have one rate."""
+        if not self._rated or self.options.optimizer.is_adaptive:
             return None
         optimum = self._cost.reference.optimum(self.descent.first)
         return self._rated.spectrum(self._cost.penalty, self.saved.theta, optimum)
@@ -89,7 +89,7 @@ def diagnose(case: Case) -> Diagnosis:
     if gap is not None and not case.sure:
         short = f"at least {short}"
     unsettled = None
-    if descent.rules.stochastic:
+    if descent.rules.stochastic and not case.options.optimizer.is_adaptive:
         unsettled = _noise(case)
     elif case.options.optimizer.method == "gd":
         unsettled = _rises(case)

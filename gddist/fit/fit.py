@@ -11,13 +11,12 @@ from gddist.engine import loading
 from gddist.engine.precompile import compile_ahead
 from gddist.engine.training_data import TrainingData
 from gddist.execution.executor import Executor
-from gddist.fit import head_start
 from gddist.fit.folds import CrossValidatingSolver
 from gddist.fit.monitor import DescentObserver, Monitor
-from gddist.fit.penalties import Estimates, estimate, needs_estimates
+from gddist.fit.penalties import Estimates, estimate, may_stream_strengths, needs_estimates
 from gddist.fit.problem import Problem
 from gddist.fit.result import FitResult, conclude
-from gddist.fit.shrinkage import shrinkage_notices
+from gddist.fit.shrinkage import ShrunkTerms, shrinkage_notices
 from gddist.fit.solver import Solver
 from gddist.model.fitted import FittedModel
 from gddist.options.rules import with_defaults
@@ -52,6 +51,8 @@ def fit(
         size = plural(solver.problem.coordinates.size, "coefficient")
         with monitor.phase("train", f"{size}, method {options.optimizer.method}"), monitor.solving(solver):
             solver.run(DescentObserver(monitor, solver))
+        if solver.streams_strengths:
+            monitor.notices(shrinkage_notices(solver.estimates.shrunk))
         with monitor.phase("judge"):
             result = conclude(solver)
     monitor.notices(result.notices)
@@ -69,21 +70,16 @@ def _prepare(
     with monitor.phase("plan"):
         plan = loading.plan(executor, options, sources)
         executor.each(compile_ahead, options.model.family)
-    early = None
-    if not resumption and head_start.allowed(options, plan):
-        with monitor.phase("head start", "learning from the first rows"):
-            early = head_start.learn(executor, options, plan, monitor)
     with monitor.phase("load", sources.training.description):
         dataset = loading.load(executor, options, plan)
-    started = early.started if early else time.perf_counter() - (resumption.seconds if resumption else 0.0)
+    started = time.perf_counter() - (resumption.seconds if resumption else 0.0)
     monitor.notices(dataset.notices)
     with monitor.phase("examine"):
         problem = Problem(TrainingData(executor, dataset), options, start)
     monitor.notices(problem.notices)
     solver = resumed_solver(problem, started, resumption) if resumption else new_solver(problem, started, monitor)
-    if early and not head_start.carry_on(early, solver):
-        monitor.restarted("The rows read first are unlike the rest, so learning starts again on all of them.")
-    monitor.notices(shrinkage_notices(solver.estimates.shrunk))
+    if not solver.streams_strengths:
+        monitor.notices(shrinkage_notices(solver.estimates.shrunk))
     monitor.prepared(plan, solver)
     return solver
 
@@ -95,6 +91,8 @@ def _solver(problem: Problem, started: float, estimates: Estimates) -> Solver:
 def new_solver(problem: Problem, started: float, monitor: Monitor) -> Solver:
     if not needs_estimates(problem.options.model):
         return _solver(problem, started, Estimates())
+    if may_stream_strengths(problem.options):
+        return _solver(problem, started, Estimates(ShrunkTerms(problem).first_guesses()))
     max_time = problem.options.stop.max_time
 
     def between_passes() -> bool:

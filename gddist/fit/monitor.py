@@ -30,19 +30,15 @@ class Monitor:
     def between_rounds(self) -> None:
         """The only time when the solver's state is whole."""
 
-    def restarted(self, reason: str) -> None:
-        """The iterations so far no longer count."""
-
 
 class DescentObserver(Observer):
     """Passes a solver's iterations on to a monitor."""
 
-    def __init__(self, monitor: Monitor, solver: Solver, counts_passes: bool = True) -> None:
-        self._monitor, self._solver, self._counts_passes = monitor, solver, counts_passes
+    def __init__(self, monitor: Monitor, solver: Solver) -> None:
+        self._monitor, self._solver = monitor, solver
 
     def iteration(self, descent: Descent[Any]) -> None:
-        passes = self._solver.problem.data.passes if self._counts_passes else 0
-        self._monitor.iteration(descent, passes, self._solver.seconds)
+        self._monitor.iteration(descent, self._solver.problem.data.passes, self._solver.seconds)
 
     def between_rounds(self) -> None:
         self._monitor.between_rounds()

@@ -12,7 +12,7 @@ from gddist.fit.shrinkage import StrengthSearch
 from gddist.fit.summary import ShrunkSummary
 from gddist.optim.objective import Point
 from gddist.options.rules import PATH_VALUES
-from gddist.options.sections import Model
+from gddist.options.sections import FitOptions, Model, is_set
 
 _PATH_RANGE = 100
 _PATH_DIGITS = 4
@@ -35,6 +35,11 @@ def needs_estimates(model: Model) -> bool:
 
 def _shrinks(model: Model) -> bool:
     return isinstance(model.l2, dict) and "auto" in model.l2.values()
+
+
+def may_stream_strengths(options: FitOptions) -> bool:
+    """Whether sgd can estimate the strengths in its first pass, where the ridge must be its only prior."""
+    return options.optimizer.is_adaptive and options.optimizer.init == "zeros" and not is_set(options.model.l1)
 
 
 def estimate(problem: Problem, between_passes: Callable[[], bool]) -> Estimates:

@@ -28,7 +28,7 @@ from gddist.options.rules import default_tolerance, penalty_count
 from gddist.options.sections import FitOptions
 from gddist.options.values import seconds
 
-_TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 0.1
+_TIGHTEST_SGD, _LOOSEST_SGD = 1e-4, 1e-3
 _FOLD_TOLERANCE, _COMPARED_FOLD_TOLERANCE = 1e-5, 1e-6  # only their held-out loss is kept
 _FOLDS_TIME = 0.8  # of stop.max_time
 
@@ -101,11 +101,8 @@ class Problem:
         options, constant_cost = self.options, self.constant.ordinary_cost
         if options.stop.tolerance or options.optimizer.method != "sgd":
             return Tolerance(options.stop.tolerance or default_tolerance(options), constant_cost)
-        fixed, with_unit_cost = (
-            self.family.sampling_error(self.coordinates.size, self.data.dataset.rows, cost) for cost in (0, 1)
-        )
-        relative = min(max(with_unit_cost - fixed, _TIGHTEST_SGD), _LOOSEST_SGD)
-        return Tolerance(relative, constant_cost, min(fixed, _LOOSEST_SGD * constant_cost))
+        error = self.family.sampling_error(self.coordinates.size, self.data.dataset.rows, constant_cost)
+        return Tolerance(min(max(error / (constant_cost or 1.0), _TIGHTEST_SGD), _LOOSEST_SGD), constant_cost)
 
     def _frozen(self) -> Mask:
         """Coordinates that the others can stand in for, so that a Hessian without them can be inverted."""
@@ -136,6 +133,16 @@ class Problem:
         theta, intercepts = np.zeros(self.coordinates.size), self.coordinates.intercepts
         theta[:intercepts] = self.constant.predictor[:intercepts]
         return self.with_frozen_at_zero(theta), self.family.first_width(self.constant.ordinary_cost)
+
+    @property
+    def typical_curvature(self) -> float:
+        """Of a row's loss, at the constant model."""
+        return self.family.typical_curvature(float(self.data.dataset.statistics.mean_target.max()), self.constant.cost)
+
+    @property
+    def unit_curvature(self) -> float:
+        """The summed curvature that pins an effect down roughly: to within 1, or to within one row's noise."""
+        return 1.0 if self.family.dispersion == "one" else self.typical_curvature
 
     def cost(self, penalty: ElasticNet) -> Cost:
         return Cost(self.objective, penalty, self.frozen, self.tolerance)

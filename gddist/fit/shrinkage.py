@@ -1,4 +1,4 @@
-"""Estimates the strengths of `l2: auto`, between the first Newton steps towards the model."""
+"""Estimates the strengths of `l2: auto`: the terms that have one, and a search between the first Newton steps."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from gddist.fit.summary import ShrunkSummary
 from gddist.optim.hessians import Hessians
 from gddist.optim.objective import Measured
 from gddist.optim.penalty import ElasticNet
-from gddist.optim.shrinkage import Quadratic, Shrinkage, ShrunkTerm, scaled
+from gddist.optim.shrinkage import Estimate, Quadratic, Shrinkage, ShrunkTerm, scaled
 from gddist.optim.tolerance import Tolerance
 
 _MOST_UPDATES = 12
@@ -28,34 +28,84 @@ _SETTLED = 3e-5  # of the loss: what the last update may still have gained on ne
 _WIDTH_SHARE = 0.5  # of a typical residual, to smooth a kinked loss over
 _WIDEST_SPREAD = 10.0  # in safe moves of the predictor. Levels that separate the outcomes would have no bound
 _DIGITS = 2
+_FIRST_PRECISION = 10  # units of curvature
 
 
-class StrengthSearch:
-    def __init__(self, problem: Problem, between_passes: Callable[[], bool]) -> None:
-        """`between_passes` returns False when there is no time to go on."""
-        self._problem, self._between_passes = problem, between_passes
+class ShrunkTerms:
+    """The terms whose strengths are estimated: those `named`, or else those that the job leaves `auto`."""
+
+    def __init__(self, problem: Problem, named: Sequence[str] = ()) -> None:
+        self._problem = problem
         coordinates, given = problem.coordinates, problem.options.model.l2
         assert isinstance(given, dict)
-        named = by_term(problem.data.dataset.encoding.design, given)
-        spans = {term: coordinates.of_term(term) for term, strength in named.items() if strength == "auto"}
+        strengths = by_term(problem.data.dataset.encoding.design, {**given, **dict.fromkeys(named, "auto")})
+        spans = {term: coordinates.of_term(term) for term, strength in strengths.items() if strength == "auto"}
         self._spans = {term: span for term, span in spans.items() if span.stop > span.start}
         unit_ridge = coordinates.penalty(0.0, {term.name: 1.0 for term in self._spans}).l2
-        fixed = coordinates.penalty(0.0, {name: value for name, value in given.items() if value != "auto"}).l2
-        self._terms = [self._shrunk_term(term, unit_ridge) for term in self._spans]
+        fixed = coordinates.penalty(0.0, {term.name: value for term, value in strengths.items() if value != "auto"}).l2
+        self.terms = [self._shrunk_term(term, unit_ridge) for term in self._spans]
         rows = None if problem.family.has_labels else problem.data.dataset.rows
-        self._shrinkage = Shrinkage(self._terms, fixed, problem.frozen, problem.objective.ordinary_shares, rows)
-        self._gram = Hessians(MeanLoss(problem.data, coordinates, Squared()))
-        self.point = problem.constant_point  # where the steps have got to
+        self.shrinkage = Shrinkage(self.terms, fixed, problem.frozen, problem.objective.ordinary_shares, rows)
 
     def _shrunk_term(self, term: Term, unit_ridge: Floats) -> ShrunkTerm:
-        span, objective = self._spans[term], self._problem.objective
-        typical_square = float((objective.mean_squares[span] / unit_ridge[span]).sum()) / self._entries(term)
-        return ShrunkTerm(span, unit_ridge[span], (_WIDEST_SPREAD * objective.safe_move) ** 2 / typical_square)
+        span = self._spans[term]
+        widest = (_WIDEST_SPREAD * self._problem.objective.safe_move) ** 2
+        return ShrunkTerm(span, unit_ridge[span], widest / self._typical_square(term, unit_ridge[span]))
+
+    def _typical_square(self, term: Term, unit_ridge: Floats) -> float:
+        """Of the term's entries, in the units that the ridge is on."""
+        return float((self._problem.objective.mean_squares[self._spans[term]] / unit_ridge).sum()) / self._entries(term)
 
     def _entries(self, term: Term) -> float:
         """How many of the term's coefficients a row has, on average."""
         dataset, classes = self._problem.data.dataset, self._problem.coordinates.classes
         return float(dataset.statistics.rows[dataset.encoding.spans[term]].sum()) * classes / dataset.rows
+
+    def first_guesses(self) -> list[ShrunkSummary]:
+        """For sgd's first round."""
+        problem = self._problem
+        strength = _FIRST_PRECISION * problem.unit_curvature / problem.data.dataset.rows
+        return [
+            self._summary(
+                term,
+                shrunk,
+                np.zeros(problem.coordinates.size),
+                strength * self._typical_square(term, shrunk.unit_ridge),
+                0.0,
+            )
+            for term, shrunk in zip(self._spans, self.terms, strict=True)
+        ]
+
+    def summaries(self, loss: Quadratic, estimate: Estimate) -> list[ShrunkSummary]:
+        return [
+            self._summary(term, shrunk, loss.hessian.diagonal, strength, degrees)
+            for term, shrunk, strength, degrees in zip(
+                self._spans, self.terms, estimate.strengths, estimate.degrees, strict=True
+            )
+        ]
+
+    def _summary(
+        self, term: Term, shrunk: ShrunkTerm, diagonal: Floats, strength: float, degrees: float
+    ) -> ShrunkSummary:
+        strength = float(f"{strength:.{_DIGITS}g}")
+        curvature = float((diagonal[shrunk.coordinates] / shrunk.unit_ridge).sum())
+        entries = self._entries(term) * self._problem.data.dataset.rows
+        return {
+            "term": term.name,
+            "strength": strength,
+            "coefficients": len(shrunk.unit_ridge),
+            "df": round(float(degrees), 1),
+            "half_weight_rows": float(f"{strength * entries / curvature:.{_DIGITS}g}") if curvature > 0 else math.inf,
+        }
+
+
+class StrengthSearch:
+    def __init__(self, problem: Problem, between_passes: Callable[[], bool]) -> None:
+        """`between_passes` returns False when there is no time to go on."""
+        self._problem, self._between_passes, self._shrunk = problem, between_passes, ShrunkTerms(problem)
+        self._terms, self._shrinkage = self._shrunk.terms, self._shrunk.shrinkage
+        self._gram = Hessians(MeanLoss(problem.data, problem.coordinates, Squared()))
+        self.point = problem.constant_point  # where the steps have got to
 
     @np.errstate(all="ignore")
     def run(self) -> list[ShrunkSummary]:
@@ -75,12 +125,7 @@ class StrengthSearch:
             estimate = shrinkage.update(estimate.strengths, loss)
             if is_near and estimate.gain <= _SETTLED * (measured.split or measured).loss:
                 break
-        return [
-            self._summary(term, shrunk, loss, strength, degrees)
-            for term, shrunk, strength, degrees in zip(
-                self._spans, self._terms, estimate.strengths, estimate.degrees, strict=True
-            )
-        ]
+        return self._shrunk.summaries(loss, estimate)
 
     def _penalty(self, strengths: Floats) -> ElasticNet:
         ridge = self._shrinkage.ridge(strengths)
@@ -134,20 +179,6 @@ class StrengthSearch:
             return measured
         self.point = theta, wanted
         return self._problem.objective.measure([self.point])[0]
-
-    def _summary(
-        self, term: Term, shrunk: ShrunkTerm, loss: Quadratic, strength: float, degrees: float
-    ) -> ShrunkSummary:
-        strength = float(f"{strength:.{_DIGITS}g}")
-        curvature = float((loss.hessian.diagonal[shrunk.coordinates] / shrunk.unit_ridge).sum())
-        entries = self._entries(term) * self._problem.data.dataset.rows
-        return {
-            "term": term.name,
-            "strength": strength,
-            "coefficients": len(shrunk.unit_ridge),
-            "df": round(float(degrees), 1),
-            "half_weight_rows": float(f"{strength * entries / curvature:.{_DIGITS}g}") if curvature > 0 else math.inf,
-        }
 
 
 def shrinkage_notices(shrunk: Sequence[ShrunkSummary]) -> list[Notice]:

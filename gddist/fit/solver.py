@@ -10,14 +10,17 @@ from gddist.fit import starts
 from gddist.fit.candidates import Candidate, PenalisedCost, add_candidate, best_candidate, drop_losers
 from gddist.fit.memory_plan import MemoryPlan, plan_memory
 from gddist.fit.path import Path, path_order
-from gddist.fit.penalties import Estimates, penalty_pairs
+from gddist.fit.penalties import Estimates, may_stream_strengths, penalty_pairs
 from gddist.fit.problem import Problem
 from gddist.fit.rated import RatedMethods
+from gddist.fit.shrinkage import ShrunkTerms
 from gddist.model.metrics import Scores
 from gddist.optim.idle import Idle
 from gddist.optim.loop import Observer, descend, run_round
 from gddist.optim.method import Method
 from gddist.optim.objective import Point
+from gddist.optim.penalty import ElasticNet
+from gddist.optim.shrinkage import Quadratic
 from gddist.optim.stopping import Descent
 
 _NO_ESTIMATES = Estimates()
@@ -34,7 +37,9 @@ class Solver:
         ]
         self.candidates: list[Candidate] = []
         self._is_auto = problem.options.optimizer.method == "auto"
-        self.rated = RatedMethods(problem) if problem.options.optimizer.method in ("gd", "sgd") else None
+        self.streams_strengths = bool(estimates.shrunk) and may_stream_strengths(problem.options)
+        estimate = self._revised_penalty if self.streams_strengths else None
+        self.rated = RatedMethods(problem, estimate) if problem.options.optimizer.method in ("gd", "sgd") else None
         self._memory = plan_memory(problem, sharing)
         self._paths: list[Path] = []
 
@@ -45,6 +50,14 @@ class Solver:
     @property
     def descents(self) -> list[Descent[Any]]:
         return [candidate.descent for candidate in self.candidates]
+
+    def _revised_penalty(self, loss: Quadratic) -> ElasticNet:
+        """Estimates the strengths from what sgd has seen so far."""
+        terms, (cost,) = ShrunkTerms(self.problem, [one["term"] for one in self.estimates.shrunk]), self.costs
+        self.estimates = Estimates(terms.summaries(loss, terms.shrinkage.first_estimate(loss)))
+        ((_, l2),) = penalty_pairs(self.problem.options.model, self.estimates)
+        cost.revise(l2)
+        return cost.penalty
 
     def run(self, observer: Observer) -> None:
         """Starts the descent, or takes it up after `restore`."""

@@ -51,6 +51,7 @@ class FitSummary(TypedDict, total=False):
     candidates: list[CandidateSummary]
     iterations: int | None
     passes: int | None
+    learning_passes: int | None  # those of them that sgd learned from
     cost: float | None
     learning_rate: float | None
     # With the verdict

@@ -20,6 +20,7 @@ _LOOSEST = 1e-5  # tolerance
 @dataclass(frozen=True)
 class _StopWhenClear(Observer):
     start: Iterate
+    rules: StopRules
 
     def iteration(self, descent: Descent[Any]) -> None:
         now = descent.last
@@ -27,6 +28,9 @@ class _StopWhenClear(Observer):
             _ROUGHLY * (self.start.cost - now.cost), now.judged_cost / 1e3
         ):
             descent.stopped_by = descent.stopped_by or "tolerance"
+        allowance = self.rules.tolerance.allowance(self.start.judged_cost, self.start.rounding)
+        if self.rules.optimum_is_costly and self.start.cost - now.cost > allowance:  # which settles the verdict
+            descent.stopped_by = descent.stopped_by or "max_iterations"
 
 
 class ReferenceOptimum(Stateful):
@@ -62,10 +66,10 @@ class ReferenceOptimum(Stateful):
 
     def _solve(self, start: Iterate, roughly: bool) -> None:
         given = self._rules.tolerance
-        tighter = replace(given, relative=min(given.relative / 4, _LOOSEST), least_allowance=0)
+        tighter = replace(given, relative=min(given.relative / 4, 1.0 if self._rules.optimum_is_costly else _LOOSEST))
         rules = StopRules(tighter, max_iterations=_MOST_ITERATIONS, separable_below=self._rules.separable_below)
         solver = Descent(self._solver_from(start.theta, tighter), rules)
-        descend(self._objective, [solver], _StopWhenClear(start) if roughly else Observer())
+        descend(self._objective, [solver], _StopWhenClear(start, self._rules) if roughly else Observer())
         self._optimum = solver.last.theta
         self.separable = solver.stopped_by == "separation"
         self._sure = self.separable or solver.stopped_by == "tolerance"

@@ -1,4 +1,4 @@
-"""SGD, as the driver sees it: rounds that the workers learn, with exact checks at growing intervals."""
+"""Textbook SGD, as the driver sees it: rounds that the workers learn, with exact checks at growing intervals."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -54,7 +54,6 @@ class StochasticDescent(Stateful):
         "phi": "_phi",
         "velocity": "_velocity",
         "rounds": "_rounds",
-        "earlier_rounds": "_earlier_rounds",
         "next_check": "_next_check",
         "unchecked": "_unchecked",
         "best": "_best",
@@ -79,18 +78,10 @@ class StochasticDescent(Stateful):
         self._phi = self._kept if guess is None else reparametrization.phi(guess)
         self._velocity = np.zeros(len(start))
         self._rounds, self._next_check, self._kept_weight = 0, 0, 0.0
-        self._earlier_rounds = 0.0  # what a head start was worth
         self._unchecked: Iterate | None = None
         self._best: tuple[float, Floats] = (math.inf, self._phi)
         self._cost_after_pass, self._steps_per_round = math.inf, steps_per_round
         self.travel = 0.0  # the sum of a lane's steps' rates, with momentum's part
-
-    def carry_on(self, early: "StochasticDescent", now: Iterate, rounds: float) -> None:
-        """Takes over from a head start, which reached `now` on as many rows as `rounds` of this descent hold."""
-        self._phi = self._kept = self._reparametrization.phi(now.theta)
-        self._earlier_rounds, self._kept_weight = rounds, rounds ** (_RECENCY + 1) / (_RECENCY + 1)
-        self.rate, self.control, self.travel = early.rate, early.control, early.travel
-        self._next_check, self._best = first_check(self._per_pass), (now.cost, self._kept)
 
     def propose(self) -> Sequence[Point | Round]:
         if self._rounds == self._next_check:
@@ -99,7 +90,7 @@ class StochasticDescent(Stateful):
 
     @property
     def _rate_now(self) -> float:
-        return self.rate * self._schedule(self._earlier_rounds + self._rounds + 1)
+        return self.rate * self._schedule(self._rounds + 1)
 
     def observe(self, measured: Sequence[Any]) -> Iterate | None:
         if isinstance(measured[0], Measured):
@@ -109,7 +100,7 @@ class StochasticDescent(Stateful):
         self.travel += rate * self._steps_per_round
         self._phi, self._velocity, self._kept = learned.phi, learned.velocity, learned.phi
         if self._average:  # Polyak averaging
-            self._kept_weight += (weight := (self._earlier_rounds + self._rounds) ** _RECENCY)
+            self._kept_weight += (weight := self._rounds**_RECENCY)
             self._kept = before + weight / self._kept_weight * (learned.mean_phi - before)
         cost = learned.running_loss + self._penalty.value(learned.mean_phi)
         iterate = Iterate(

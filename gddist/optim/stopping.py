@@ -34,6 +34,8 @@ class StopRules:
     separable_below: float = 0.0  # a cost that proves every label is fitted
     rises_are_final: bool = False  # true of a quadratic cost under a constant rate
     stochastic: bool = False
+    undoes_rises: bool = False  # if so, a wild running loss is no divergence
+    optimum_is_costly: bool = False  # whether finding it takes many times the passes that sgd does
 
 
 class Descent(Stateful, Generic[MethodKind]):
@@ -93,12 +95,6 @@ class Descent(Stateful, Generic[MethodKind]):
         self._rises = self._rises + 1 if change > now.rounding else 0
         self.stopped_by = self._rule_that_fires(now, abs(change))
 
-    def recheck(self, first: Iterate, now: Iterate) -> None:
-        """Replaces a head start's first and last iterates with the same models measured on all the rows."""
-        self.first, self.last, self.best, self.best_iteration = first, now, now, self.iterations
-        self.checks = [(0, first.cost), (self.iterations, now.cost)]
-        self.stopped_by = self._rule_that_fires(now, math.nan)
-
     def reconsider(self) -> None:
         """Applies the rules again after a resume, which may have raised the limit that stopped it."""
         if self.stopped_by in RAISABLE:
@@ -116,14 +112,17 @@ class Descent(Stateful, Generic[MethodKind]):
 
     def _rule_that_fires(self, now: Iterate, change: float) -> str | None:
         rules, cost, iterations = self.rules, now.cost, len(self.costs) - 1
-        if not cost < math.inf or (self._rises and self._diverges(cost)):
+        is_final = now.exact or not rules.undoes_rises
+        if is_final and (not cost < math.inf or (self._rises and self._diverges(cost))):
             return "divergence"
         if cost < rules.separable_below and now.exact:
             return "separation"
         if rules.use_tolerance and now.exact:
             allowance = rules.tolerance.allowance(now.judged_cost, now.rounding)
             # A step can't gain more than the gap, so there is no need to ask until the steps are this small.
-            due = len(self.checks) > 1 or change <= allowance or iterations == _ASK_BEST_COST_AT
+            due = change <= allowance or iterations == _ASK_BEST_COST_AT
+            if rules.stochastic:
+                due = len(self.checks) > 1 and (not rules.optimum_is_costly or self.checks[-2][1] - cost <= allowance)
             if due and self._best_cost and not self._asked:
                 self._optimum, self._asked = self._best_cost(now), True
             if now.settled and (distance := self.distance) is not None and distance <= allowance:

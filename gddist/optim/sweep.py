@@ -1,7 +1,8 @@
 """`learning_rate: auto`: short trials of rates about 3× apart, until one is too small and one too large."""
 
 import itertools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 
 from gddist.optim.method import RatedMethod
 from gddist.optim.rates import grid_index, grid_rate
@@ -17,11 +18,9 @@ Trial = Descent[RatedMethod]
 class Sweep:
     """Chooses the rates to try, and the winner. Its only state is the trials, so it can be taken up at any point."""
 
-    def __init__(
-        self, trials: Mapping[float, Trial], guess: float, noise: Callable[[float], float] | None, steady: bool
-    ) -> None:
-        """`noise` gives what sampling adds to a cost after an sgd trial. `steady`: a stable cost never rises."""
-        self._noise, self._steady = noise, steady
+    def __init__(self, trials: Mapping[float, Trial], guess: float, stochastic: bool, steady: bool) -> None:
+        """`steady`: a stable cost never rises."""
+        self._stochastic, self._steady = stochastic, steady
         self._first = grid_index(guess) - 1
         self._trials = {grid_index(rate): trial for rate, trial in trials.items()}
 
@@ -39,7 +38,7 @@ class Sweep:
         count = 2 if len(trials) <= _AT_ONCE else _AT_ONCE
         if best is None or best == low:
             return range(low - count, low)
-        if best == high:
+        if best == high and not (self._stochastic and high >= self._first + _CAPPED_FROM):
             return range(high + 1, high + 1 + count)
         return range(0)
 
@@ -55,19 +54,16 @@ class Sweep:
 
     def _best(self) -> int | None:
         indices = sorted(self._trials)
-        if self._noise:  # a short trial flatters small rates, so take the largest that is as good as any
-            costs = {
-                index: trial.last.cost
-                for index, trial in self._trials.items()
-                if self._is_stable(trial) and index <= self._first + _CAPPED_FROM
-            }
-            least = min(costs.values(), default=0.0)
-            return max((index for index, cost in costs.items() if cost <= least + self._noise(least)), default=None)
+        if self._stochastic:
+            stable = [index for index in indices if self._is_stable(self._trials[index])]
+            return min(stable, key=lambda index: self._trials[index].last.cost, default=None)
         return max(itertools.takewhile(lambda index: self._is_stable(self._trials[index]), indices), default=None)
 
     def settle(self) -> None:
         """Stops the losers, and lets the winner lower its rate if it later turns unstable."""
-        best = min(self._trials) if (found := self._best()) is None else found
+        if (best := self._best()) is None:
+            costs = {index: trial.last.cost for index, trial in self._trials.items() if trial.last.cost < math.inf}
+            best = min(costs, key=costs.__getitem__) if self._stochastic and costs else min(self._trials)
         for index, trial in self._trials.items():
             if index == best:
                 trial.method.control = "step back"

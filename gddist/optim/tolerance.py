@@ -9,14 +9,13 @@ class Tolerance:
 
     relative: float
     constant_cost: float
-    least_allowance: float = 0.0
 
     def divisor(self, cost: float) -> float:
         return max(cost, 1e-12 * self.constant_cost, 1e-300)
 
     def allowance(self, cost: float, rounding: float) -> float:
         """How far above the best cost still counts as converged."""
-        return max(self.relative * self.divisor(cost), rounding, self.least_allowance)
+        return max(self.relative * self.divisor(cost), rounding)
 
     def gap(self, distance: float, cost: float) -> float:
         return min(max(0.0, distance / self.divisor(cost)), 1.0)

@@ -233,7 +233,10 @@ def is_set(penalty: Ridge | Lasso | None) -> bool:
 
 class Optimizer(Section):
     method: AnyCase[Literal["auto", "gd", "sgd", "lbfgs"]] = setting("auto", "`auto`, `lbfgs`, `gd` or `sgd`")
-    learning_rate: Rates = setting("auto", "gd, sgd: a number, a list, `auto` (the sweep), or for `gd` `line_search`")
+    learning_rate: Rates = setting(
+        "auto",
+        "gd, sgd: a number, a list, `auto` (gd sweeps, sgd adapts each step), or for `gd` `line_search`",
+    )
     schedule: AnyCase[Literal["constant", "inverse", "inverse_sqrt"]] | None = setting(
         None,
         "gd, sgd: `constant`, `inverse` (the rate over the iteration t) or `inverse_sqrt` (over √t)",
@@ -245,11 +248,17 @@ class Optimizer(Section):
     batch_size: Count = setting(1, "sgd: the rows in a step")
     shuffle: bool = setting(True, "sgd: whether to shuffle the rows")
     average: bool = setting(True, "sgd: whether to save the averaged iterate")
-    lanes: Lanes = setting("auto", "sgd: how many models are trained side by side and averaged")
+    lanes: Lanes = setting("auto", "sgd: how many models are trained side by side and merged")
     init: Annotated[Text, BeforeValidator(_start)] = setting(
         "zeros", "The start: `zeros`, `random`, or an earlier run, matched by coefficient name"
     )
     seed: Whole = setting(0, "For the validation split, the random start and shuffling")
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether sgd sets each coefficient's step itself. A setting that shapes the steps asks for the textbook's."""
+        shaped = self.momentum or self.batch_size > 1 or not self.average or self.schedule not in (None, "inverse_sqrt")
+        return self.method == "sgd" and self.learning_rate == "auto" and not shaped
 
 
 class Stop(Section):

@@ -66,9 +66,6 @@ class CostLog:
             )
         )
 
-    def clear(self) -> None:
-        del self._values[:]
-
     def next_segment(self, attempt: int) -> tuple[Segment, bytes]:
         """The rows since the last one in `segments`."""
         start = self.segments[-1][1] if self.segments else 0

@@ -31,7 +31,8 @@ _SECONDS_PER_COEFFICIENT = 4e-7
 class Recorder(Monitor):
     def __init__(self, job: Job, journal: Journal, log: CostLog) -> None:
         self._job, self._journal, self._log = job, journal, log
-        self._solver: Solver | None = None  # None during a head start, which a resume would repeat
+        self._solver: Solver | None = None
+        self._plan: DataPlan | None = None
         self._began = self._due = 0.0
 
     def phase(self, name: str, detail: str = "") -> AbstractContextManager[None]:
@@ -40,23 +41,20 @@ class Recorder(Monitor):
     def notices(self, notices: list[Notice]) -> None:
         self._journal.notices(notices)
 
-    def restarted(self, reason: str) -> None:
-        self._log.clear()
-        self._journal.event(reason)
-
     def prepared(self, plan: DataPlan, solver: Solver) -> None:
-        self._solver, self._began = solver, time.perf_counter()
+        self._plan, self._solver, self._began = plan, solver, time.perf_counter()
         # Later checkpoints are spaced by what the last one took. The first has only the model's size to go by.
         likely = _SECONDS_PER_COEFFICIENT * solver.problem.coordinates.size * len(solver.costs)
         self._due = self._began + max(min(_FIRST_CHECKPOINT, environment.checkpoint_seconds()), likely / _MOST_SHARE)
         self._journal.update(describe_data(solver))
         inputs = inputs_json(plan.sources.versions, plan.sources.training.partition_types)
-        self._journal.insist({store.JOB: self._resolved_job(plan, solver).encode(), store.INPUTS: inputs})
+        job = self._resolved_job(plan, solver, knows_strengths=not solver.streams_strengths)
+        self._journal.insist({store.JOB: job.encode(), store.INPUTS: inputs})
 
-    def _resolved_job(self, plan: DataPlan, solver: Solver) -> str:
+    def _resolved_job(self, plan: DataPlan, solver: Solver, knows_strengths: bool) -> str:
         settings = applicable_settings(self._job)
         settings["data"]["features"] = plan.features
-        if self._job.model.l2 == "auto" or isinstance(self._job.model.l2, dict):
+        if knows_strengths and (self._job.model.l2 == "auto" or isinstance(self._job.model.l2, dict)):
             settings["model"]["l2"] = solver.costs[0].l2
         if "positive" in settings["data"] and self._job.data.positive is None:
             settings["data"]["positive"] = solver.problem.data.dataset.encoding.label_values()[1].as_py()
@@ -70,6 +68,8 @@ class Recorder(Monitor):
             self._journal.update(describe_progress(solver))
         if any(descent.stopped_by in RAISABLE for descent in solver.descents):
             self._checkpoint(solver)  # for a resume that raises the limit
+        if solver.streams_strengths and self._plan:
+            self._journal.insist({store.JOB: self._resolved_job(self._plan, solver, knows_strengths=True).encode()})
 
     def iteration(self, descent: Descent[Any], passes: int, seconds: float) -> None:
         now, number, iteration = descent.last, descent.number, descent.iterations

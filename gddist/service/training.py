@@ -30,7 +30,7 @@ def train(
     journal.update({"state": "running", "versions": _versions()})
     folder, saved_layout = journal.attempt.folder, journal.summary["layout"]
     start = None if job.optimizer.init in ("zeros", "random") else Run.open(job.optimizer.init).model
-    by_thread = job.optimizer.method != "sgd"  # for sgd, every partition decodes all the files
+    by_thread = job.optimizer.method != "sgd"  # for sgd, a partition has whole lanes, which may be few
     with closing(
         connection.executor(journal.event, by_thread, Layout(**saved_layout) if saved_layout else None)
     ) as executor:

@@ -29,7 +29,8 @@ def watch_blocks(workspace):
 @pytest.mark.parametrize("memory", [1 << 34, 1 << 20], ids=["in memory", "on disk"])
 def test_closing_a_workspace_in_mid_round_frees_no_block(folder, tmp_path, monkeypatch, memory):
     data = {"path": str(folder(table())), "target": "y"}
-    options = FitOptions.model_validate({"data": data, "model": {"loss": "squared"}, "optimizer": {"method": "sgd"}})
+    sgd = {"method": "sgd", "learning_rate": 0.01}
+    options = FitOptions.model_validate({"data": data, "model": {"loss": "squared"}, "optimizer": sgd})
     executor = LocalExecutor(Workspace("test", 1, memory, str(tmp_path)))
     plan = loading.plan(executor, options, open_sources(executor, options))
     rows = TrainingData(executor, loading.load(executor, options, plan))

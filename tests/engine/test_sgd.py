@@ -163,10 +163,11 @@ def test_lanes_cover_every_row_once(fit):
     assert (run.summary["rows"], run.costs.cost[1]) == (8000, pytest.approx(np.mean(frame.y**2) / 2))
 
 
-def test_among_very_many_shards_a_worker_reads_only_some():
-    shards = [SimpleNamespace(number=number) for number in range(1000)]
-    assigned = assign_lanes(shards, 6, [1, 1, 1])
-    assert sorted(shard.number for own, _ in assigned for shard in own) == list(range(1000))
+@pytest.mark.parametrize(("count", "must_be_alike"), [(8, False), (14, False), (1100, True)])
+def test_each_shard_is_read_by_one_worker(count, must_be_alike):
+    assigned = assign_lanes([SimpleNamespace(number=number) for number in range(count)], 8, [1] * 4, must_be_alike)
+    assert sorted(shard.number for own, _ in assigned for shard in own) == list(range(count))
+    assert all(own for own, _ in assigned)
 
 
 def test_a_large_pass_logs_tens_of_points(fit):

@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from gddist.optim.adaptive import AdaptiveDescent, Scales
 from gddist.optim.gradient_descent import GradientDescent
 from gddist.optim.hessians import Hessians
 from gddist.optim.loop import descend
@@ -14,6 +15,7 @@ from gddist.optim.objective import Hessian, Measured
 from gddist.optim.penalty import ElasticNet
 from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.rates import SCHEDULES
+from gddist.optim.reference_levels import ReferenceLevels
 from gddist.optim.reference_optimum import ReferenceOptimum
 from gddist.optim.reparametrization import Reparametrization
 from gddist.optim.state import RECORDS
@@ -27,8 +29,8 @@ FORMAT_2 = {
     "hessian_cache": "last l1_needs_basis",
     "reference_optimum": "best sure separable optimum",
     "gd": "rate control stalled theta phi velocity before now steps retries used_rate step_norm first_cost",
-    "sgd": "rate control travel kept kept_weight phi velocity rounds earlier_rounds next_check unchecked best "
-    "cost_after_pass",
+    "sgd": "rate control travel kept kept_weight phi velocity rounds next_check unchecked best cost_after_pass",
+    "adaptive": "rate theta rounds is_checked is_warm unchecked anchor anchor_gradient loss sums last_sums noise_sums",
     "quasi_newton": "stalled points now guess restarted extra_steps curvature line_search gap smoothing probes",
     "probes": "next moves gain cleared",
     "curvature": "matrix exact stride own_hessian age refreshes unresolved cutting_planes",
@@ -104,6 +106,7 @@ def test_the_stored_names_are_those_of_format_2():
         "quasi_newton": newton.method,
         "gd": gd.method,
         "sgd": StochasticDescent(*stepping, average=True, rounds_per_pass=8, steps_per_round=1.0, guess=None),
+        "adaptive": AdaptiveDescent(PENALTY, Scales(1, np.ones(3), *[None] * 8, ReferenceLevels([], 1)), START, None),
     }
     with zipfile.ZipFile(io.BytesIO(packed({}, {name: one.state() for name, one in objects.items()}))) as archive:
         stored = json.loads(archive.read("state.json"))

@@ -44,7 +44,9 @@ DESCENTS = {
     "gd sweep": ("logistic", PATH | {"method": "gd", "max_iterations": 40}),
     "gd rates": ("squared", {"method": "gd", "learning_rate": [0.1, 0.3, 9], "momentum": 0.5, "max_iterations": 60}),
     "line search": ("poisson", {"method": "gd", "learning_rate": "line_search", "schedule": "constant"}),
-    "sgd sweep": ("logistic", PATH | {"method": "sgd", "tolerance": 1e-6, "max_passes": 12}),
+    "sgd": ("logistic", PATH | {"method": "sgd", "tolerance": 1e-9, "max_passes": 3}),
+    "sgd, shrunk": ("poisson", {"method": "sgd", "lanes": 2, "tolerance": 0, "max_passes": 2}),
+    "sgd sweep": ("logistic", PATH | {"method": "sgd", "average": False, "tolerance": 1e-6, "max_passes": 12}),
     "sgd rate": ("huber", {"method": "sgd", "learning_rate": 0.01, "momentum": 0.5, "lanes": 3, "max_passes": 9}),
 }
 
@@ -115,7 +117,7 @@ def interrupted(settings, after, **options):
     return gddist.Run(caught.value.folder)
 
 
-@pytest.mark.parametrize("name", ["l1 path", "a path with folds", "gd sweep", "sgd sweep"])
+@pytest.mark.parametrize("name", ["l1 path", "a path with folds", "gd sweep", "sgd", "sgd sweep"])
 @pytest.mark.parametrize("in_memory", [True, False])
 def test_ctrl_c_twice_and_resume_give_the_same_run(folder, tmp_path, name, in_memory):
     loss, settings = DESCENTS[name]

@@ -31,7 +31,8 @@ DESCENTS = {
     "lbfgs": ("gamma", {"l2": SHORT, "method": "lbfgs"}, 2),
     "gd rates": ("squared", {"method": "gd", "learning_rate": [0.1, 9, 0.3, 0.2, 0.01], "max_iterations": 9}, 2),
     "gd sweep": ("logistic", {"l2": SHORT, "method": "gd", "max_iterations": 12}, 12),
-    "sgd sweep": ("logistic", {"l2": SHORT[:3], "method": "sgd", "max_passes": 3}, 2),
+    "sgd sweep": ("logistic", {"l2": SHORT[:3], "method": "sgd", "average": False, "max_passes": 3}, 2),
+    "sgd": ("logistic", {"l2": SHORT[:3], "method": "sgd", "max_passes": 3}, 2),
 }
 
 

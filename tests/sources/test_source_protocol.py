@@ -10,7 +10,7 @@ import pytest
 from samples import spark_vectors, table, with_categories
 
 from gddist import InvalidInput
-from gddist.engine import block_cache, loading
+from gddist.engine import loading
 from gddist.engine.coordinates import Coordinates
 from gddist.engine.objective import MeanLoss
 from gddist.engine.training_data import TrainingData
@@ -68,20 +68,16 @@ def executor(tmp_path):
         yield made
 
 
-def options(path="unused", method="auto", **data):
+def options(path="unused", **data):
     settings = {"data": {"path": str(path), "target": "y", **data}, "model": {"loss": "squared"}}
-    return FitOptions.model_validate(settings | {"optimizer": {"method": method}})
+    return FitOptions.model_validate(settings)
 
 
-def load(executor, settings, sources, only=0):
-    return loading.load(executor, settings, loading.plan(executor, settings, sources), only)
+def load(executor, settings, sources):
+    return loading.load(executor, settings, loading.plan(executor, settings, sources))
 
 
-def cached_rows(workspace):
-    return sum(block_cache.over_blocks(workspace, lambda blocks: sum(block.rows for block, _ in blocks)))
-
-
-def test_a_table_in_memory_gives_what_its_files_give(executor, folder):
+def test_a_table_in_memory_gives_what_its_files_give(executor, folder, tmp_path):
     frame = with_categories(table(), zone=4)
     frame.loc[::7, "x1"] = np.nan
     rows, found = pa.Table.from_pandas(frame), []
@@ -89,11 +85,11 @@ def test_a_table_in_memory_gives_what_its_files_give(executor, folder):
         folder(rows), bins={"x2": 3}, interactions=[["x1", "zone"]], filter=["x0", ">", 0.1], validation=0.2
     )
     for sources in (Sources(TableSource(rows)), open_sources(executor, settings)):
-        executor.each(block_cache.clear)
-        dataset = load(executor, settings, sources)
-        coordinates = Coordinates(dataset, settings.model)
-        objective = MeanLoss(TrainingData(executor, dataset), coordinates, settings.model.family)
-        (measured,) = objective.measure([(np.linspace(-1, 1, coordinates.size), 0.0)])
+        with closing(LocalExecutor(Workspace("fresh", 2, 1 << 34, str(tmp_path)))) as fresh:
+            dataset = load(fresh, settings, sources)
+            coordinates = Coordinates(dataset, settings.model)
+            objective = MeanLoss(TrainingData(fresh, dataset), coordinates, settings.model.family)
+            (measured,) = objective.measure([(np.linspace(-1, 1, coordinates.size), 0.0)])
         assert dataset.rows + dataset.validation_rows == (frame.x0 > 0.1).sum()
         found.append((dataset, np.r_[measured.loss, measured.validation_loss, measured.gradient]))
     (from_table, numbers), (from_files, expected) = found
@@ -107,16 +103,6 @@ def test_errors_name_the_source(executor):
         load(executor, options(weight="age"), sources)
     with pytest.raises(InvalidInput, match="no rows to train on in the table"):
         load(executor, options(filter=["x0", ">", 1e9]), sources)
-
-
-@pytest.mark.parametrize("method", ["auto", "sgd"])
-def test_all_the_rows_can_be_loaded_after_a_few(executor, method):
-    source, settings = TableSource(pa.Table.from_pandas(table())), options(method=method, validation="elsewhere")
-    few = load(executor, settings, Sources(source, source), only=120)
-    assert (few.rows, few.validation_rows, executor.each(cached_rows)) == (120, 0, [120])
-    executor.each(block_cache.clear)
-    every = load(executor, settings, Sources(source, source))
-    assert (every.rows, every.validation_rows, executor.each(cached_rows)) == (600, 600, [1200])
 
 
 def test_each_slot_has_its_count_of_training_rows(executor):
