@@ -42,7 +42,8 @@ class ShrunkTerms:
         spans = {term: coordinates.of_term(term) for term, strength in strengths.items() if strength == "auto"}
         self._spans = {term: span for term, span in spans.items() if span.stop > span.start}
         unit_ridge = coordinates.penalty(0.0, {term.name: 1.0 for term in self._spans}).l2
-        fixed = coordinates.penalty(0.0, {term.name: value for term, value in strengths.items() if value != "auto"}).l2
+        numbers = {term.name: value for term, value in strengths.items() if not isinstance(value, str)}
+        fixed = coordinates.penalty(0.0, numbers).l2
         self.terms = [self._shrunk_term(term, unit_ridge) for term in self._spans]
         rows = None if problem.family.has_labels else problem.data.dataset.rows
         self.shrinkage = Shrinkage(self.terms, fixed, problem.frozen, problem.objective.ordinary_shares, rows)

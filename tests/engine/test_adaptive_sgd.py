@@ -18,7 +18,7 @@ def shops(rows, seed=0):
     rng, effects = np.random.default_rng(seed), np.random.default_rng(9).normal(0, SPREAD, 4000)
     shop, x = (len(effects) ** rng.random(rows)).astype(int), rng.normal(size=rows)
     y = rng.random(rows) < 1 / (1 + np.exp(1 - x - effects[shop]))
-    return pd.DataFrame({"x": x, "shop": shop.astype(str), "idle": rng.integers(2000, size=rows).astype(str), "y": y})
+    return pd.DataFrame({"x": x, "shop": shop.astype(str), "idle": rng.integers(9000, size=rows).astype(str), "y": y})
 
 
 @pytest.mark.filterwarnings("ignore:.*never saw")
