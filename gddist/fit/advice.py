@@ -140,7 +140,7 @@ def _for_sgd(case: Case, verdict: str) -> Advice:
     if spectrum and spectrum.scale_spread > _BADLY_SCALED and not options.model.penalised:
         advice = "The columns' scales differ so much that no rate suits them all. Standardise them."
         return Advice(advice, {"model.standardize": True} | changes | _without_limits(case))
-    if optimizer.is_adaptive and (changes or _without_limits(case)):
+    if optimizer.is_adaptive and case.descent.stopped_by != "no_progress" and (changes or _without_limits(case)):
         advice = f"stop.{case.descent.stopped_by} ended the run early. More passes will bring it nearer."
         return Advice(
             "Shuffle the rows, and let the run go on." if changes else advice, changes | _without_limits(case)

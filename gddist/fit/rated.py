@@ -75,7 +75,7 @@ class RatedMethods:
 
         def fixed_curvature(loss: float) -> float:
             """Under a linear link, a row's own curvature may be next to nothing, and its slope not."""
-            return family.typical_curvature(0.0, loss) if family.link.is_linear else 0.0
+            return family.typical_curvature(0.0, min(loss, problem.constant.cost)) if family.link.is_linear else 0.0
 
         return Scales(
             rows=dataset.rows,
@@ -106,7 +106,9 @@ class RatedMethods:
         for first in range(0, len(trials), at_once):
             group = trials[first : first + at_once]
             if self._run_group(group, candidates, observer) and len(trials) > at_once:
-                self.measure_exactly([one.descent for one in candidates if not (one.is_idle or one.dropped)])
+                self.measure_exactly(ended := [one.descent for one in candidates if not (one.is_idle or one.dropped)])
+                for descent in ended:  # as a resume from here on would
+                    descent.reconsider()
                 drop_losers(candidates)
 
     def _run_group(

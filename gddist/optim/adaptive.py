@@ -26,7 +26,7 @@ from gddist.optim.state import Stateful
 _WELL_KNOWN = 30  # units of curvature, and rows: from here on a coefficient's first steps get a gain
 _MOST_ROUND_MOVE = 4  # Newton steps that a lane may take in a round, unchecked by the other lanes' rows
 _LEAST_PRECISION = 0.1  # units of curvature
-_RATE_FALL, _RATE_RISE, _LEAST_RATE = 3, 1.5, 1e-12
+_RATE_FALL, _RATE_RISE, _LEAST_RATE = 3, 1.5, 1e-4
 _NOISE_MEMORY = 0.7  # from round to round, since the early residuals are too large
 
 
@@ -71,10 +71,10 @@ class Scales:
 
 
 class AdaptiveDescent(Stateful):
-    stalled = False
     control: Control = "step back"
     stored: ClassVar = {
         "rate": "rate",
+        "stalled": "stalled",
         "theta": "_theta",
         "rounds": "_rounds",
         "is_checked": "_is_checked",
@@ -107,6 +107,7 @@ class AdaptiveDescent(Stateful):
         self._last_sums = np.zeros((3, 0))
         self._noise_sums = np.zeros(2)
         self._asked: AdaptiveRound | None = None
+        self.stalled = False
 
     def _use(self, penalty: ElasticNet) -> None:
         self._model_penalty = penalty
@@ -249,7 +250,8 @@ class AdaptiveDescent(Stateful):
             self._anchor_gradient = self._references.gradient(measured.gradient)
             self.rate = min(self.rate * _RATE_RISE, 1.0)
         else:
-            self.rate = max(self.rate / _RATE_FALL, _LEAST_RATE)
+            self.rate /= _RATE_FALL
+            self.stalled = self.rate < _LEAST_RATE
         theta = self._anchor.theta if self._rounds or self._is_warm or self._guess is None else self._guess
         self._theta = self._references.padded(theta)
         if not self._unchecked:

@@ -30,7 +30,8 @@ FORMAT_2 = {
     "reference_optimum": "best sure separable optimum",
     "gd": "rate control stalled theta phi velocity before now steps retries used_rate step_norm first_cost",
     "sgd": "rate control travel kept kept_weight phi velocity rounds next_check unchecked best cost_after_pass",
-    "adaptive": "rate theta rounds is_checked is_warm unchecked anchor anchor_gradient loss sums last_sums noise_sums",
+    "adaptive": "rate stalled theta rounds is_checked is_warm unchecked anchor anchor_gradient loss sums last_sums "
+    "noise_sums",
     "quasi_newton": "stalled points now guess restarted extra_steps curvature line_search gap smoothing probes",
     "probes": "next moves gain cleared",
     "curvature": "matrix exact stride own_hessian age refreshes unresolved cutting_planes",
