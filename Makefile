@@ -9,7 +9,7 @@ run: $(VENV)/has-gddist
 	$(BIN)/gddist submit jobs/housing.yaml
 
 test: $(VENV)/has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
