@@ -9,7 +9,7 @@ from gddist.engine.hessian import HessianPass, SecondOrder
 from gddist.engine.training_data import TrainingData
 from gddist.model.linear import Linear
 
-_SKETCH_ROWS, _SKETCH_PRODUCTS, _ROWS_PER_COEFFICIENT = 100_000, 2e8, 10
+_SKETCH_ROWS, _SKETCH_PRODUCTS, _ROWS_PER_COEFFICIENT = 100_000, 2e8, 6
 
 
 def gram_matrix(

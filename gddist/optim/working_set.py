@@ -21,7 +21,7 @@ from gddist.optim.quasi_newton import QuasiNewton
 from gddist.optim.state import Stateful
 from gddist.optim.tolerance import Tolerance
 
-_PATH_GROWTH, _OWN_GROWTH = 2.0, 1.1
+_PATH_GROWTH, _OWN_GROWTH = 1.5, 1.1
 _LEAST_COORDINATES = 64
 _SLOW = 0.25  # of the expected decrease, per step
 _BELIEVED = 100  # times more or less curvature than the matrix has; beyond that, a step shows rounding
