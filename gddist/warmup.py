@@ -40,6 +40,7 @@ def _settings() -> Iterator[dict[str, Any]]:
     yield {"model": {"loss": "logistic"}, "optimizer": {"method": "sgd"}}
     yield {"model": {"loss": "logistic", "l2": 0.1}, "data": {"categorical": ["row", "pair"]}}
     yield {"model": {"loss": "logistic"}, "data": {"interactions": [["number", "level"]]}}
+    yield {"model": {"loss": "logistic"}, "data": {"categorical": ["row"], "interactions": [["number", "row"]]}}
 
 
 def main() -> None:
