@@ -10,7 +10,7 @@ from gddist.core.errors import InvalidInput
 from gddist.design.design import Design
 from gddist.engine import loading
 from gddist.execution.connect import connect
-from gddist.execution.workspace import Workspace
+from gddist.execution.workspace import memory_limit
 from gddist.job.schema import Job
 from gddist.job.sources import open_sources
 from gddist.service.run import Run
@@ -25,7 +25,7 @@ def describe_plan(job: Job) -> dict[str, Any]:
         Run.open(job.optimizer.init, job.output).check_model()
     with connect(job.cluster) as executor:
         sources = open_sources(executor, job)
-        plan, threads, memory = loading.plan(executor, job, sources), executor.threads, executor.each(_memory_limit)
+        plan, threads, memory = loading.plan(executor, job, sources), executor.threads, executor.each(memory_limit)
     schema = sources.training.schema
     cut_for = 1 if job.optimizer.method == "sgd" else sum(threads)  # sgd's shards don't depend on the workers
     roles = _roles(job, plan)
@@ -47,10 +47,6 @@ def describe_plan(job: Job) -> dict[str, Any]:
         },
         "notices": [asdict(notice) for notice in plan.notices],
     }
-
-
-def _memory_limit(workspace: Workspace) -> int:
-    return workspace.memory
 
 
 def _size(source: Source) -> dict[str, int]:

@@ -75,3 +75,8 @@ class Workspace:
         self.interrupt()
         self._pool.shutdown()
         self._kept.clear()
+
+
+def memory_limit(workspace: Workspace) -> int:
+    """For the driver to ask of each partition."""
+    return workspace.memory

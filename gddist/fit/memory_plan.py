@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gddist.core import limits
-from gddist.execution.workspace import Workspace
+from gddist.execution.workspace import memory_limit
 from gddist.fit.problem import Problem
 from gddist.optim.lbfgs import usual_pairs
 
@@ -27,7 +27,7 @@ class MemoryPlan(NamedTuple):
 def plan_memory(problem: Problem, sharing: int) -> MemoryPlan:
     """For one of `sharing` solvers that run side by side."""
     coordinates, executor, method = problem.coordinates, problem.data.executor, problem.options.optimizer.method
-    size, values = coordinates.size, _SHARE * min(problem.data.once(executor.each, _memory_limit)) / 8 / sharing
+    size, values = coordinates.size, _SHARE * min(problem.data.once(executor.each, memory_limit)) / 8 / sharing
     head = size if size <= limits.DENSE_HESSIAN else len(coordinates.centres) * coordinates.classes
     matrices = _MATRICES * head**2 if method == "auto" and head <= limits.DENSE_HESSIAN else 0
     vectors = _VECTORS + max(executor.layout.threads) + 2 * problem.data.dataset.lanes
@@ -35,7 +35,3 @@ def plan_memory(problem: Problem, sharing: int) -> MemoryPlan:
     pairs = int(np.clip((values - fixed) / (2 * size), _FEWEST_PAIRS, usual_pairs(size)))
     each = fixed + (2 * pairs * size if method in ("auto", "lbfgs") else 0)
     return MemoryPlan(max(int(values / each), 1), pairs, int(_KEPT_SHARE * values / (2 * size)))
-
-
-def _memory_limit(workspace: Workspace) -> int:
-    return workspace.memory
